@@ -1,0 +1,5 @@
+//! Runs LLM agents in MCPL channels: turns, tools, modules, models and storage.
+
+pub mod model;
+#[cfg(feature = "providers")]
+pub mod provider;

@@ -1,0 +1,147 @@
+//! What the host needs from a language model, in no provider's terms.
+
+use std::time::Duration;
+
+use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// A language model.
+pub trait Model: Send + Sync + 'static {
+    /// What a server is told when it asks which model runs here.
+    fn info(&self) -> ModelInfo;
+
+    /// Starts an empty conversation.
+    fn open(&self, prompt: &Prompt) -> Box<dyn Conversation>;
+}
+
+/// A history that only grows, so that each request extends the last. That keeps prompt caches and signed thinking
+/// valid, and lets a provider encode each entry once.
+pub trait Conversation: Send {
+    /// Appends an entry. Neighbouring entries from the user's side form one message.
+    fn push(&mut self, entry: &Entry);
+
+    /// Makes one attempt at a response. The stream ends with [`Event::Finished`] or an error; dropping it aborts the
+    /// request.
+    fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelInfo {
+    pub id: String,
+    pub vendor: String,
+    pub context_window: u64,
+}
+
+/// The part of a request that stays fixed for a whole conversation.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Prompt {
+    pub system: String,
+    pub tools: Vec<ToolDefinition>,
+    /// A ceiling below the model's configured one.
+    pub max_tokens: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ToolDefinition {
+    /// Matches `^[a-zA-Z0-9_-]{1,64}$`.
+    pub name: String,
+    pub description: String,
+    /// Raw, because a model writes arguments in the order in which it is shown them.
+    pub schema: Box<RawValue>,
+    /// Asks the provider for argument fragments as they are written, unvalidated.
+    pub eager: bool,
+}
+
+/// One row of history. The results of a response's calls follow it directly, one for each call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    User(Vec<Part>),
+    Assistant(Vec<Block>),
+    ToolResult { call_id: String, content: Vec<Part>, is_error: bool },
+}
+
+/// Content from the user's side.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Text(String),
+    /// `data` is base64.
+    Image { media_type: String, data: String },
+}
+
+/// Content that the model wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    Text(String),
+    /// `arguments` is always a JSON object.
+    Call { id: String, name: String, arguments: Box<RawValue>, attached: Option<Opaque> },
+    Reasoning(Opaque),
+}
+
+/// Data that a provider wants back unaltered, such as signed thinking. Other providers skip it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opaque {
+    pub format: String,
+    pub data: Box<RawValue>,
+}
+
+/// A step of a response. `block` numbers the response's blocks, rising in the order in which they were written.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Text { block: usize, text: String },
+    /// `id` is unique in the response and matches `^[a-zA-Z0-9_-]{1,64}$`.
+    CallStarted { block: usize, id: String, name: String },
+    /// Raw argument text, which may split an escape.
+    Arguments { block: usize, fragment: String },
+    /// Attaches to the call at `block`, or else is a whole reasoning block of its own.
+    Opaque { block: usize, opaque: Opaque },
+    Finished { stop: Stop, usage: Usage },
+}
+
+/// Why a response ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The model finished; its calls, if any, may run.
+    Complete,
+    /// The provider wants the response sent back so that it can go on.
+    Paused,
+    /// A token limit cut the last block short.
+    Truncated,
+    /// The output is to be discarded.
+    Refused,
+    /// A reason that this host does not know. No call runs.
+    Other(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All input, cached or not.
+    pub input_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// A failed attempt.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    pub kind: ErrorKind,
+    /// For the operator: what happened and what to do. It holds no secret.
+    pub message: String,
+    /// The wait that the provider asked for.
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Another attempt may work.
+    Transient,
+    /// As `Transient`, and everyone who uses this model should wait too.
+    Overloaded,
+    /// No retry cures it.
+    Permanent,
+}

@@ -1,0 +1,1 @@
+//! Which MCPL channels exist, what they are called, and where words may go

@@ -1,0 +1,1 @@
+//! MCPL frames, method types, manifests and grants, with no I/O
