@@ -1,1 +1,0 @@
-//! The mcpl-host command
