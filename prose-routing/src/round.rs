@@ -1,0 +1,68 @@
+//! What routing needs to know of one model response: its pieces and its sends.
+
+use serde::{Deserialize, Serialize};
+
+/// The facts about a round that decide how its pieces route.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Round<D> {
+    /// Whether the response called no tool. A refused or cut-off attempt is not a call.
+    pub is_final: bool,
+    /// The round's sends that may have posted. Leave out any that certainly posted nothing.
+    pub sends: Vec<Sent<D>>,
+}
+
+/// Where a send tool may have posted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sent<D> {
+    /// There. It holds speech whose destination is equal.
+    To(D),
+    /// The host cannot tell where. It holds all speech.
+    Anywhere,
+}
+
+/// One block of a model response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Block<'a> {
+    /// Plain speech.
+    Text(&'a str),
+    /// Reasoning, which does not end a piece.
+    Thinking,
+    /// A tool call, which does.
+    ToolCall,
+}
+
+/// Splits a response into pieces: the text between tool calls, joined by newlines and trimmed, unless blank.
+pub fn split_pieces<'a>(blocks: impl IntoIterator<Item = Block<'a>>) -> Vec<String> {
+    let mut pieces = Vec::new();
+    let mut run = Vec::new();
+    for block in blocks.into_iter().chain([Block::ToolCall]) {
+        match block {
+            Block::Text(text) => run.push(text),
+            Block::Thinking => {}
+            Block::ToolCall => {
+                pieces.extend(spoken(&run.join("\n")));
+                run.clear();
+            }
+        }
+    }
+    pieces
+}
+
+/// Whether the tool posts to a channel: `channel_publish`, or a server's send tool, named `<prefix>--<tool>`.
+pub fn is_send_tool(name: &str) -> bool {
+    match name.rsplit_once("--") {
+        Some((_, tool)) => matches!(tool, "send_message" | "reply_message" | "send_dm" | "say" | "whisper"),
+        None => name == "channel_publish",
+    }
+}
+
+/// Whether a round that calls these tools may route only once they have answered.
+pub fn waits_for_sends(tools: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+    tools.into_iter().any(|name| is_send_tool(name.as_ref()))
+}
+
+pub(crate) fn spoken(text: &str) -> Option<String> {
+    let text = text.trim();
+    (!text.is_empty()).then(|| text.to_owned())
+}
