@@ -1,0 +1,7 @@
+//! Drives the crate as a host would.
+
+mod cases;
+mod escaping;
+mod host;
+mod notices;
+mod properties;
