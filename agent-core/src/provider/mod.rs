@@ -1,1 +1,98 @@
-//! Model providers.
+//! The models that this host speaks to.
+//!
+//! A provider is a wire format: how to write a request, and how to read the events of its response. They share the
+//! rest: `history` keeps requests valid, `http` sends them, and `failure` says what went wrong.
+//!
+//! ```
+//! use agent_core::model::Model;
+//! use agent_core::provider::{OpenAiCompatible, ProviderConfig};
+//!
+//! let model = OpenAiCompatible::new(ProviderConfig::new("smollm2", "http://127.0.0.1:8080/v1"))?;
+//! assert_eq!(model.info().id, "smollm2");
+//! # Ok::<(), agent_core::model::ModelError>(())
+//! ```
+
+mod anthropic;
+mod decode;
+mod echo;
+mod failure;
+mod history;
+mod http;
+mod ids;
+mod images;
+mod openai;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::anthropic::Anthropic;
+pub use self::echo::Echo;
+pub use self::openai::OpenAiCompatible;
+use crate::model::{ModelInfo, Prompt};
+
+/// Which model to use, where, and how.
+#[derive(Clone)]
+pub struct ProviderConfig {
+    pub model: String,
+    /// The provider's path is appended to this. A user name, password or query is sent, and never shown.
+    pub base_url: String,
+    /// Local servers need none.
+    pub api_key: Option<String>,
+    /// The most that one response may hold.
+    pub max_tokens: u32,
+    pub context_window: u64,
+    /// Whether to send cache markers. Anthropic only, as are the fields below.
+    pub prompt_caching: bool,
+    pub cache_ttl: CacheTtl,
+    /// The request's `thinking` member, sent as it is.
+    pub thinking: Option<Box<RawValue>>,
+    pub anthropic_betas: Vec<String>,
+}
+
+/// How long the provider keeps a cached prompt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CacheTtl {
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[default]
+    #[serde(rename = "1h")]
+    OneHour,
+}
+
+impl ProviderConfig {
+    /// The defaults: no key, 16,384 tokens a response, a window of 200,000, and caching for an hour.
+    pub fn new(model: impl Into<String>, base_url: impl Into<String>) -> Self {
+        Self {
+            model: model.into(),
+            base_url: base_url.into(),
+            api_key: None,
+            max_tokens: 16_384,
+            context_window: 200_000,
+            prompt_caching: true,
+            cache_ttl: CacheTtl::default(),
+            thinking: None,
+            anthropic_betas: Vec::new(),
+        }
+    }
+
+    fn info(&self, vendor: &str) -> ModelInfo {
+        ModelInfo { id: self.model.clone(), vendor: vendor.into(), context_window: self.context_window }
+    }
+
+    fn max_tokens_for(&self, prompt: &Prompt) -> u32 {
+        prompt.max_tokens.map_or(self.max_tokens, |ceiling| ceiling.min(self.max_tokens))
+    }
+}
+
+/// Leaves out the key and the URL, which may hold one.
+impl fmt::Debug for ProviderConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProviderConfig")
+            .field("model", &self.model)
+            .field("max_tokens", &self.max_tokens)
+            .field("context_window", &self.context_window)
+            .finish_non_exhaustive()
+    }
+}

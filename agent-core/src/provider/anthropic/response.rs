@@ -1,0 +1,193 @@
+//! Anthropic's Messages API: the events of a response.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::FORMAT;
+use crate::model::{Event, Opaque, Stop, Usage};
+use crate::provider::decode::{Decoder, Fragment, Output};
+use crate::provider::failure::Failure;
+
+#[derive(Default)]
+pub(super) struct Response {
+    /// Blocks that have started and not stopped, by the provider's index, with our number for each.
+    open: HashMap<u64, (usize, Open)>,
+    stop_reason: Option<String>,
+    counts: Counts,
+}
+
+enum Open {
+    Text,
+    /// `input` came with the start, and stands unless a fragment follows.
+    Call {
+        input: Option<Box<RawValue>>,
+    },
+    Thinking {
+        thinking: String,
+        signature: String,
+    },
+}
+
+impl Decoder for Response {
+    fn event(&mut self, name: &str, data: &str, out: &mut Output) -> Result<(), Failure> {
+        // Some gateways name the event only in its data.
+        let kind =
+            if name == "message" { serde_json::from_str::<Tag>(data).unwrap_or_default().r#type } else { name.into() };
+        let frame = || serde_json::from_str::<Frame>(data);
+        match &*kind {
+            "message_start" => self.counts.update(frame()?.message.and_then(|message| message.usage)),
+            "content_block_start" => self.start(frame()?, out)?,
+            "content_block_delta" => self.delta(frame()?, out),
+            "content_block_stop" => self.stop(frame()?.index, out)?,
+            "message_delta" => {
+                let frame = frame()?;
+                self.stop_reason = frame.delta.and_then(|delta| delta.stop_reason).or(self.stop_reason.take());
+                self.counts.update(frame.usage);
+            }
+            "message_stop" => out.events.push_back(self.finished()),
+            "error" => return Err(Failure::reported(data)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Response {
+    fn start(&mut self, frame: Frame, out: &mut Output) -> serde_json::Result<()> {
+        let Some(raw) = frame.content_block else { return Ok(()) };
+        let fields = || serde_json::from_str::<Fields>(raw.get());
+        let open = match &*serde_json::from_str::<Tag>(raw.get())?.r#type {
+            "text" => {
+                let block = out.new_block();
+                out.text(block, fields()?.text.unwrap_or_default());
+                (block, Open::Text)
+            }
+            "tool_use" => {
+                let Fields { id, name, input, .. } = fields()?;
+                let block = out.start_call(&id.unwrap_or_default(), name.unwrap_or_default());
+                (block, Open::Call { input: input.filter(|input| input.get() != "{}") })
+            }
+            "thinking" => {
+                let Fields { thinking, signature, .. } = fields()?;
+                let (thinking, signature) = (thinking.unwrap_or_default(), signature.unwrap_or_default());
+                (out.new_block(), Open::Thinking { thinking, signature })
+            }
+            "redacted_thinking" => {
+                let block = out.new_block();
+                out.events.push_back(reasoning(block, raw.to_owned()));
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        self.open.insert(frame.index, open);
+        Ok(())
+    }
+
+    fn delta(&mut self, frame: Frame, out: &mut Output) {
+        let (Some((block, open)), Some(delta)) = (self.open.get_mut(&frame.index), frame.delta) else { return };
+        match (open, delta.r#type.as_deref().unwrap_or_default()) {
+            (Open::Text, "text_delta") => out.text(*block, delta.text.unwrap_or_default()),
+            (Open::Call { input }, "input_json_delta") => {
+                let fragment = delta.partial_json.unwrap_or_default();
+                input.take_if(|_| !fragment.0.is_empty());
+                out.arguments(*block, fragment);
+            }
+            (Open::Thinking { thinking, .. }, "thinking_delta") => thinking.extend(delta.thinking),
+            (Open::Thinking { signature, .. }, "signature_delta") => signature.extend(delta.signature),
+            _ => {}
+        }
+    }
+
+    fn stop(&mut self, index: u64, out: &mut Output) -> serde_json::Result<()> {
+        match self.open.remove(&index) {
+            Some((block, Open::Call { input: Some(input) })) => out.arguments(block, Fragment(input.get().into())),
+            // Thinking that was never signed would be rejected in every later request.
+            Some((block, Open::Thinking { thinking, signature })) if !signature.is_empty() => {
+                let data = to_raw_value(&json!({"type": "thinking", "thinking": thinking, "signature": signature}))?;
+                out.events.push_back(reasoning(block, data));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finished(&self) -> Event {
+        let stop = match self.stop_reason.as_deref().unwrap_or("none") {
+            "end_turn" | "stop_sequence" | "tool_use" => Stop::Complete,
+            "pause_turn" => Stop::Paused,
+            "max_tokens" | "model_context_window_exceeded" => Stop::Truncated,
+            "refusal" | "schema_enforcement_failed" => Stop::Refused,
+            other => Stop::Other(other.into()),
+        };
+        let cache_read_tokens = self.counts.cache_read_input_tokens.unwrap_or(0);
+        let cache_write_tokens = self.counts.cache_creation_input_tokens.unwrap_or(0);
+        let cached = cache_read_tokens.saturating_add(cache_write_tokens);
+        let input_tokens = self.counts.input_tokens.unwrap_or(0).saturating_add(cached);
+        let output_tokens = self.counts.output_tokens.unwrap_or(0);
+        Event::Finished { stop, usage: Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens } }
+    }
+}
+
+fn reasoning(block: usize, data: Box<RawValue>) -> Event {
+    Event::Opaque { block, opaque: Opaque { format: FORMAT.into(), data } }
+}
+
+#[derive(Default, Deserialize)]
+struct Tag<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+}
+
+/// The members of every event. A tagged enum would buffer each event before reading it.
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(default)]
+    index: u64,
+    #[serde(borrow)]
+    content_block: Option<&'a RawValue>,
+    delta: Option<Fields>,
+    message: Option<Message>,
+    usage: Option<Counts>,
+}
+
+/// The members of every content block and delta.
+#[derive(Deserialize)]
+struct Fields {
+    r#type: Option<String>,
+    text: Option<Fragment>,
+    partial_json: Option<Fragment>,
+    id: Option<String>,
+    name: Option<String>,
+    input: Option<Box<RawValue>>,
+    thinking: Option<String>,
+    signature: Option<String>,
+    stop_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+}
+
+impl Counts {
+    /// Counts are running totals, so a new one replaces the old.
+    fn update(&mut self, new: Option<Self>) {
+        let Some(new) = new else { return };
+        self.input_tokens = new.input_tokens.or(self.input_tokens);
+        self.cache_read_input_tokens = new.cache_read_input_tokens.or(self.cache_read_input_tokens);
+        self.cache_creation_input_tokens = new.cache_creation_input_tokens.or(self.cache_creation_input_tokens);
+        self.output_tokens = new.output_tokens.or(self.output_tokens);
+    }
+}

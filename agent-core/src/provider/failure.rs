@@ -1,0 +1,171 @@
+//! Why an attempt failed, whether another may work, and how to say so without a secret.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{io, iter};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::model::{ErrorKind, ModelError};
+
+const MAX_QUOTE_CHARS: usize = 500;
+const MAX_WAIT: Duration = Duration::from_secs(3600);
+
+/// A failed attempt, before its secrets are removed.
+pub(super) struct Failure {
+    kind: ErrorKind,
+    /// Our words, which follow the endpoint's address.
+    what: String,
+    /// Words from outside, which may repeat a secret.
+    quote: String,
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, what: impl Into<String>, quote: impl Into<String>) -> Self {
+        Self { kind, what: what.into(), quote: quote.into(), retry_after: None }
+    }
+
+    /// An HTTP answer other than success.
+    pub fn status(status: u16, headers: &HeaderMap, body: &[u8], key_variable: &str) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let kind = match (header("x-should-retry"), kind_of_status(status.into())) {
+            (Some("false"), _) => ErrorKind::Permanent,
+            (Some("true"), ErrorKind::Permanent) => ErrorKind::Transient,
+            (_, kind) => kind,
+        };
+        let advice = match status {
+            300..=399 => "Redirects are not followed: set baseUrl to the final address",
+            401 => &format!("Set {key_variable} to a valid key"),
+            402 => "Check the account's credit",
+            403 => &format!("Check that the key in {key_variable} may use this model"),
+            404 | 405 => "Check baseUrl and model",
+            413 => "The request is too large: lower contextBudgetTokens",
+            429 => "A rate limit or quota was reached: wait, or check the account's limits",
+            408 | 409 | 500.. => "The provider is busy or failing: try again later",
+            _ => "Check model, maxTokens, contextBudgetTokens and thinking",
+        };
+        let quote = serde_json::from_slice(body).map_or_else(|_| String::from_utf8_lossy(body).into(), |v| words(&v));
+        let retry_after = wait(header("retry-after-ms"), header("retry-after"));
+        Self { retry_after, ..Self::new(kind, format!("answered HTTP {status}. {advice}"), quote) }
+    }
+
+    /// An error object that came despite a status of success.
+    pub fn reported(json: &str) -> Self {
+        let Ok(value) = serde_json::from_str::<Value>(json) else {
+            return Self::new(ErrorKind::Transient, "reported an error", json);
+        };
+        let error = value.get("error").unwrap_or(&value);
+        let kind = match (error["type"].as_str(), error["code"].as_u64()) {
+            (Some("overloaded_error" | "rate_limit_error"), _) => ErrorKind::Overloaded,
+            _ if error["code"] == "rate_limit_exceeded" => ErrorKind::Overloaded,
+            (_, Some(status @ 400..600)) => kind_of_status(status),
+            (Some("api_error" | "timeout_error" | "server_error") | None, _) => ErrorKind::Transient,
+            (Some(_), _) => ErrorKind::Permanent,
+        };
+        Self::new(kind, "reported an error", words(&value))
+    }
+
+    /// The stream ended before the response did. `unread` is the start of a body that held no event.
+    pub fn unfinished(unread: &[u8]) -> Self {
+        let body = String::from_utf8_lossy(unread.trim_ascii());
+        if serde_json::from_str::<Value>(&body).is_ok_and(|value| !value["error"].is_null()) {
+            Self::reported(&body)
+        } else if body.starts_with(['{', '<']) {
+            Self::new(ErrorKind::Permanent, "did not answer with an event stream. Check baseUrl and provider", "")
+        } else {
+            Self::new(ErrorKind::Transient, "broke off before the response was complete", "")
+        }
+    }
+
+    /// Says what to do and quotes the cause, with none of `secrets` in it.
+    pub fn explain(self, url: &Url, secrets: &Secrets) -> ModelError {
+        let mut message = format!("{}{} {}", url.origin().ascii_serialization(), url.path(), self.what);
+        let quote = secrets.quote(&self.quote);
+        if !quote.is_empty() {
+            message = format!("{message} ({quote})");
+        }
+        ModelError { kind: self.kind, message, retry_after: self.retry_after }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = || iter::successors(Some(&error as &(dyn Error + 'static)), |&cause| cause.source());
+        let refused =
+            causes().filter_map(|c| c.downcast_ref()).any(|e: &io::Error| e.kind() == io::ErrorKind::ConnectionRefused);
+        let what = if refused {
+            "refused the connection. Check that the server is running and that baseUrl is right"
+        } else if error.is_connect() {
+            "could not be reached. Check baseUrl, the network, and any proxy or certificate settings"
+        } else if error.is_timeout() {
+            "went silent for too long"
+        } else {
+            "broke off before the response was complete"
+        };
+        Self::new(ErrorKind::Transient, what, causes().last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(ErrorKind::Transient, "sent an event that could not be read", error.to_string())
+    }
+}
+
+/// The key and the private parts of a URL, in each form in which an endpoint might repeat them.
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn new(key: Option<&str>, url: &Url) -> Self {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (user, password) = (url.username(), url.password().unwrap_or_default());
+        let query = url.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').map_or(pair, |p| p.1));
+        let plain = key.into_iter().chain([user, password]).chain(query);
+        let mut all: Vec<_> = plain.flat_map(|s| [s.to_owned(), decode(s), decode(&s.replace('+', " "))]).collect();
+        if !user.is_empty() || !password.is_empty() {
+            all.push(BASE64_STANDARD.encode(decode(&format!("{user}:{password}"))));
+        }
+        all.retain(|secret| !secret.is_empty());
+        // Longest first, or removing a short secret could leave the rest of a long one.
+        all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self(all)
+    }
+
+    /// One short line. Secrets go before the cut is made, since a cut one would no longer match.
+    pub fn quote(&self, text: &str) -> String {
+        let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        let line: String = text.chars().take(MAX_QUOTE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        line.trim().to_owned()
+    }
+}
+
+fn kind_of_status(status: u64) -> ErrorKind {
+    match status {
+        429 | 529 => ErrorKind::Overloaded,
+        408 | 409 | 500.. => ErrorKind::Transient,
+        _ => ErrorKind::Permanent,
+    }
+}
+
+/// The message in an error body, wherever this provider puts it.
+fn words(body: &Value) -> String {
+    let places = [&body["error"]["message"], &body["error"], &body["message"], body];
+    places.into_iter().find_map(Value::as_str).map_or_else(|| body.to_string(), str::to_owned)
+}
+
+fn wait(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Option<Duration> {
+    let number = |text: Option<&str>, scale: f64| Duration::try_from_secs_f64(text?.parse::<f64>().ok()? / scale).ok();
+    let date = || {
+        let then = DateTimeParser::new().parse_timestamp(seconds_or_date?).ok()?;
+        Duration::try_from(Timestamp::now().duration_until(then)).ok()
+    };
+    number(milliseconds, 1000.0).or_else(|| number(seconds_or_date, 1.0)).or_else(date).map(|wait| wait.min(MAX_WAIT))
+}

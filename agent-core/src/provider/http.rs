@@ -1,0 +1,218 @@
+//! Posts one request and hands on its events as they arrive.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Client, Response, Url, redirect};
+use sse_core::{SseDecoder, SseEvent};
+
+use super::ProviderConfig;
+use super::decode::{Decoder, Output};
+use super::failure::{Failure, Secrets};
+use crate::model::{ErrorKind, Event, ModelError, Stop};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Long, because a local model says nothing while it reads the prompt.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// An HTTP/1 connection can be used again only if its body was read to the end, which is worth a short wait.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(20);
+const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(8 << 20).unwrap();
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// Where a model's requests go. Its conversations share its connections.
+pub(super) struct Endpoint {
+    pub url: Url,
+    headers: HeaderMap,
+    key_variable: &'static str,
+    secrets: Secrets,
+    /// Built on first use, because loading the system's certificates would slow every start.
+    client: OnceLock<Client>,
+}
+
+/// How a provider takes its key.
+pub(super) struct KeyStyle {
+    pub variable: &'static str,
+    pub header: &'static str,
+    pub prefix: &'static str,
+}
+
+impl Endpoint {
+    pub fn new(config: &ProviderConfig, path: &str, style: KeyStyle) -> Result<Self, ModelError> {
+        let url = Url::parse(&config.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or_else(|| misconfigured("baseUrl must be an http:// or https:// URL".into()))?;
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        let key = config.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let secrets = Secrets::new(key, &url);
+        let mut endpoint = Self { url, headers, key_variable: style.variable, secrets, client: OnceLock::new() };
+        if let Some(key) = key {
+            endpoint.set_header(style.header, &format!("{}{key}", style.prefix), style.variable)?;
+        }
+        Ok(endpoint)
+    }
+
+    /// `setting` is what an error calls the value.
+    pub fn set_header(&mut self, name: &'static str, value: &str, setting: &str) -> Result<(), ModelError> {
+        let mut value = HeaderValue::from_str(value)
+            .map_err(|_| misconfigured(format!("{setting} holds a line break or control character. Remove it")))?;
+        value.set_sensitive(true);
+        self.headers.insert(name, value);
+        Ok(())
+    }
+
+    /// Makes one attempt, when first polled.
+    pub fn stream(
+        self: Arc<Self>,
+        body: Bytes,
+        decoder: Box<dyn Decoder>,
+    ) -> BoxStream<'static, Result<Event, ModelError>> {
+        let endpoint = self.clone();
+        let start = async move {
+            let reader = Reader::new(endpoint.post(body).await?, decoder);
+            Ok::<_, Failure>(stream::try_unfold(Some(reader), async |reader| {
+                let Some(mut reader) = reader else { return Ok(None) };
+                let event = reader.next().await?;
+                if !matches!(event, Event::Finished { .. }) {
+                    return Ok(Some((event, Some(reader))));
+                }
+                let drain = async { while let Ok(Some(_)) = reader.response.chunk().await {} };
+                tokio::time::timeout(DRAIN_TIMEOUT, drain).await.ok();
+                Ok::<_, Failure>(Some((event, None)))
+            }))
+        };
+        let hide_secrets = move |step: Result<Event, Failure>| match step {
+            Ok(Event::Finished { stop: Stop::Other(reason), usage }) => {
+                Ok(Event::Finished { stop: Stop::Other(self.secrets.quote(&reason)), usage })
+            }
+            step => step.map_err(|failure| failure.explain(&self.url, &self.secrets)),
+        };
+        stream::once(start).try_flatten().map(hide_secrets).boxed()
+    }
+
+    async fn post(&self, body: Bytes) -> Result<Response, Failure> {
+        let request = self.client()?.post(self.url.clone()).headers(self.headers.clone()).body(body);
+        let mut response = request.send().await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let mut body = Vec::new();
+        let read = async {
+            while body.len() < MAX_ERROR_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                body.extend_from_slice(&chunk);
+            }
+        };
+        tokio::time::timeout(CONNECT_TIMEOUT, read).await.ok();
+        Err(Failure::status(response.status().as_u16(), response.headers(), &body, self.key_variable))
+    }
+
+    fn client(&self) -> Result<&Client, Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        // This fails only if the program has already chosen its cryptography, and then that is used.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let mut builder = Client::builder()
+            .user_agent(concat!("mcpl-host/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .tcp_nodelay(true)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(IDLE_TIMEOUT);
+        if is_loopback(&self.url) {
+            builder = builder.no_proxy();
+            if self.url.scheme() == "http" {
+                builder = builder.tls_certs_only([]);
+            }
+        }
+        let client = builder.build().map_err(|error| {
+            let what = "needs the system's CA certificates. Install them, or set SSL_CERT_FILE";
+            Failure::new(ErrorKind::Permanent, what, error.without_url().to_string())
+        })?;
+        Ok(self.client.get_or_init(|| client))
+    }
+}
+
+/// One response, from bytes to events.
+struct Reader {
+    response: Response,
+    chunk: Bytes,
+    received: usize,
+    /// The start of the body, kept until an event shows that it is a stream.
+    start: Option<Vec<u8>>,
+    sse: SseDecoder,
+    decoder: Box<dyn Decoder>,
+    out: Output,
+}
+
+impl Reader {
+    fn new(response: Response, decoder: Box<dyn Decoder>) -> Self {
+        let sse = SseDecoder::with_limit(MAX_EVENT_BYTES);
+        Self {
+            response,
+            chunk: Bytes::new(),
+            received: 0,
+            start: Some(Vec::new()),
+            sse,
+            decoder,
+            out: Output::default(),
+        }
+    }
+
+    async fn next(&mut self) -> Result<Event, Failure> {
+        loop {
+            if let Some(event) = self.out.events.pop_front() {
+                return Ok(event);
+            }
+            match self.sse.next(&mut self.chunk) {
+                Some(Ok(SseEvent::Message(message))) if !message.data.trim().is_empty() => {
+                    self.start = None;
+                    self.decoder.event(&message.event, &message.data, &mut self.out)?;
+                }
+                Some(Ok(_)) => {}
+                Some(Err(_)) => return Err(Failure::new(ErrorKind::Transient, "sent an event of over 8 MiB", "")),
+                None => self.read().await?,
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), Failure> {
+        self.chunk = match self.response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            end => {
+                self.decoder.end(&mut self.out);
+                if !self.out.events.is_empty() {
+                    return Ok(());
+                }
+                end?;
+                return Err(Failure::unfinished(self.start.as_deref().unwrap_or_default()));
+            }
+        };
+        if let Some(start) = self.start.as_mut().filter(|start| start.len() < MAX_ERROR_BYTES) {
+            start.extend_from_slice(&self.chunk);
+        }
+        self.received += self.chunk.len();
+        if self.received > MAX_RESPONSE_BYTES {
+            return Err(Failure::new(ErrorKind::Permanent, "sent a response of over 256 MiB", ""));
+        }
+        Ok(())
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
+}
+
+fn misconfigured(message: String) -> ModelError {
+    ModelError { kind: ErrorKind::Permanent, message, retry_after: None }
+}

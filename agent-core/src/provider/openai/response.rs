@@ -1,0 +1,137 @@
+//! Chat completions: the chunks of a response.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Reasoning;
+use super::calls::{CallDelta, Calls};
+use crate::model::{Event, Opaque, Stop, Usage};
+use crate::provider::decode::{Decoder, Fragment, Output};
+use crate::provider::failure::Failure;
+
+#[derive(Default)]
+pub(super) struct Response {
+    format: String,
+    /// The block that text goes to, until a call starts.
+    text: Option<usize>,
+    calls: Calls,
+    reasoning: Reasoning,
+    refused: bool,
+    stop: Option<Stop>,
+    usage: Usage,
+}
+
+impl Response {
+    pub fn new(format: String) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    fn delta(&mut self, delta: Delta, out: &mut Output) {
+        self.reasoning.reasoning.extend(delta.reasoning);
+        self.reasoning.reasoning_content.extend(delta.reasoning_content);
+        self.reasoning.reasoning_details.extend(delta.reasoning_details.into_iter().flatten());
+        self.refused |= delta.refusal.is_some_and(|refusal| !refusal.0.is_empty());
+        if let Some(text) = delta.content.filter(|text| !text.0.is_empty()) {
+            let block = *self.text.get_or_insert_with(|| out.new_block());
+            out.text(block, text);
+        }
+        for call in delta.tool_calls.into_iter().flatten() {
+            if self.calls.apply(call, &self.format, out) {
+                self.text = None;
+            }
+        }
+    }
+}
+
+impl Decoder for Response {
+    fn event(&mut self, name: &str, data: &str, out: &mut Output) -> Result<(), Failure> {
+        if data.trim() == "[DONE]" {
+            self.end(out);
+            return if out.events.is_empty() { Err(Failure::unfinished(b"")) } else { Ok(()) };
+        }
+        let chunk = match (name, serde_json::from_str::<Chunk>(data)) {
+            ("error", _) | (_, Ok(Chunk { error: Some(_), .. })) => return Err(Failure::reported(data)),
+            ("message", chunk) => chunk?,
+            (_, Ok(chunk)) => chunk,
+            (_, Err(_)) => return Ok(()),
+        };
+        if let Some(counts) = chunk.usage {
+            let details = counts.prompt_tokens_details.unwrap_or_default();
+            self.usage = Usage {
+                input_tokens: counts.prompt_tokens.unwrap_or(0),
+                cache_read_tokens: details.cached_tokens.unwrap_or(0),
+                cache_write_tokens: details.cache_write_tokens.unwrap_or(0),
+                output_tokens: counts.completion_tokens.unwrap_or(0),
+            };
+        }
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        if choice.error.is_some() || choice.finish_reason.as_deref() == Some("error") {
+            return Err(Failure::reported(choice.error.as_deref().map_or(data, RawValue::get)));
+        }
+        if let Some(delta) = choice.delta {
+            self.delta(delta, out);
+        }
+        // The first reason stands, so that a closing `stop` cannot make a cut call look whole.
+        if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            self.stop.get_or_insert(match reason.as_str() {
+                "stop" | "tool_calls" => Stop::Complete,
+                "length" => Stop::Truncated,
+                "content_filter" => Stop::Refused,
+                _ => Stop::Other(reason),
+            });
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, out: &mut Output) {
+        let Some(stop) = self.stop.take() else { return };
+        let stop = if self.refused { Stop::Refused } else { stop };
+        self.calls.end(&self.format, out);
+        // Reasoning is whole only now, so it comes last, and only where the last block is not the one cut short.
+        if let Some(data) =
+            to_raw_value(&self.reasoning).ok().filter(|data| stop == Stop::Complete && data.get() != "{}")
+        {
+            let block = out.new_block();
+            out.events.push_back(Event::Opaque { block, opaque: Opaque { format: self.format.clone(), data } });
+        }
+        out.events.push_back(Event::Finished { stop, usage: self.usage });
+    }
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<Counts>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    finish_reason: Option<String>,
+    error: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    content: Option<Fragment>,
+    refusal: Option<Fragment>,
+    tool_calls: Option<Vec<CallDelta>>,
+    reasoning: Option<String>,
+    reasoning_content: Option<String>,
+    reasoning_details: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}

@@ -1,0 +1,8 @@
+//! The providers, driven through `Model` against an HTTP server on loopback.
+#![cfg(feature = "providers")]
+
+mod failures;
+mod images;
+mod requests;
+mod responses;
+mod server;
