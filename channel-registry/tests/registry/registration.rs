@@ -1,0 +1,169 @@
+use crate::*;
+
+fn ids(registry: &Registry) -> Vec<String> {
+    registry.list().iter().map(|channel| channel.id().to_string()).collect()
+}
+
+#[test]
+fn descriptors_are_judged_one_by_one() {
+    let mut registry = chat(json!([]));
+    let long = "x".repeat(MAX_ID_BYTES + 1);
+    let registered = registry.register("chat", descriptors(json!([{"id": "b"}, {}, {"id": long}, {"id": "a"}])));
+    let reasons: Vec<_> = registered.result.results.iter().map(|verdict| verdict.reason.as_deref()).collect();
+    assert_eq!(reasons, [None, Some("invalid_id"), Some("invalid_id"), None]);
+    assert_eq!(registered.result.registered, ["b", "a"]);
+    assert_eq!(ids(&registry), ["chat:a", "chat:b"]);
+}
+
+#[test]
+fn a_server_that_may_not_register_changes_nothing() {
+    let mut registry = chat(json!([{"id": "a"}]));
+    registry.set_grant("chat", without(Capability::ChannelsRegister));
+    let registered = registry.change("chat", descriptors(json!([{"id": "b"}])), &["a".into()]);
+    assert_eq!(registered.result.results[0].reason.as_deref(), Some("capability_denied"));
+    assert_eq!(ids(&registry), ["chat:a"]);
+}
+
+#[test]
+fn a_full_server_can_still_replace_and_remove_and_starves_no_other() {
+    let mut registry = chat(json!([]));
+    let many = (0..=MAX_CHANNELS).map(|n| ChannelDescriptor { id: n.to_string(), ..Default::default() });
+    let result = registry.register("chat", many).result;
+    assert_eq!(result.registered.len(), MAX_CHANNELS);
+    assert_eq!(result.results[MAX_CHANNELS].reason.as_deref(), Some("too_many_channels"));
+    assert_eq!(registry.next_unsettled("chat"), None);
+    assert!(!registry.placeholder(&at("pushed"), None, None));
+    assert_eq!(update(&mut registry, json!({"id": "7", "label": "Seven"})).result.registered, ["7"]);
+    let swap = registry.change("chat", descriptors(json!([{"id": "new"}])), &["7".into()]);
+    assert_eq!(swap.result.registered, ["new"]);
+    connect(&mut registry, "other", json!([{"id": "a"}]));
+    assert!(registry.get(&ChannelRef::new("other", "a")).is_some());
+}
+
+#[test]
+fn early_channels_wait_for_the_grant_and_so_does_the_policy() {
+    let mut registry = Registry::default();
+    registry.connected("chat", Subscription::Auto);
+    let registered = update(&mut registry, json!({"id": "a"}));
+    assert_eq!(registered.result.registered, ["a"]);
+    assert_eq!((registered.policy_opens, registry.decision(&at("a"))), (vec![], None));
+    assert_eq!(refusal(&registry, "a"), Some(Refusal::Offline(at("a"))));
+    assert_eq!(registry.set_grant("chat", everything()), [at("a")]);
+    assert_eq!(refusal(&registry, "a"), None);
+    assert_eq!(registry.next_unsettled("chat"), Some(at("a")));
+}
+
+#[test]
+fn early_channels_are_dropped_if_no_grant_ever_covers_them() {
+    let endings: [fn(&mut Registry); 2] = [
+        |registry| drop(registry.set_grant("chat", without(Capability::ChannelsRegister))),
+        |registry| registry.disconnected("chat"),
+    ];
+    for end in endings {
+        let mut registry = Registry::default();
+        registry.connected("chat", Subscription::Auto);
+        update(&mut registry, json!({"id": "a"}));
+        end(&mut registry);
+        assert!(registry.list().is_empty() && registry.decision(&at("a")).is_none());
+        assert!(matches!(registry.resolve("a", None, &[]), Err(NameError::NotFound { .. })));
+    }
+}
+
+#[test]
+fn channels_outlast_a_disconnect_but_not_a_reconnect() {
+    let mut registry = chat(json!([{"id": "a"}]));
+    let ticket = begin_open(&mut registry, "a");
+    answer(&mut registry, ticket, json!({}));
+    registry.disconnected("chat");
+    registry.disconnected("chat");
+    assert_eq!(registry.resolve("a", None, &[]), Ok(at("a")));
+    assert!(!is_open(&registry, "a") && registry.generation("chat").is_none());
+    connect(&mut registry, "chat", json!([{"id": "b"}]));
+    assert_eq!(ids(&registry), ["chat:b"]);
+    assert_eq!(registry.decision(&at("a")), Some(&by_agent(Desired::Open)));
+}
+
+#[test]
+fn defaults_give_way_to_decisions() {
+    use Desired::*;
+    let only = |id: &str| Subscription::Only([id.to_owned()].into());
+    // The subscription, `initiallyOpen` and what is stored; then the desired state, and whether it is announced.
+    let cases = [
+        (Subscription::Manual, false, None, Closed, false),
+        (Subscription::Manual, true, None, Open, false),
+        (Subscription::Auto, true, None, Open, false),
+        (Subscription::Auto, false, None, Open, true),
+        (only("a"), false, None, Open, true),
+        (only("b"), false, None, Closed, false),
+        (Subscription::Auto, true, Some(Closed), Closed, false),
+        (Subscription::Auto, false, Some(Closed), Closed, false),
+        (Subscription::Manual, false, Some(TunedOut), TunedOut, false),
+    ];
+    for (subscription, initially_open, stored, desired, announced) in cases {
+        let mut registry = Registry::default();
+        stored.into_iter().for_each(|stored| registry.restore(&at("a"), by_agent(stored)));
+        registry.connected("chat", subscription);
+        registry.set_grant("chat", everything());
+        let registered = update(&mut registry, json!({"id": "a", "initiallyOpen": initially_open}));
+        assert_eq!(registry.get(&at("a")).unwrap().desired(), desired);
+        assert_eq!(registered.policy_opens == [at("a")], announced);
+        match registry.next_step(&at("a")) {
+            Step::Open(..) => assert_ne!(desired, Closed),
+            Step::Close(_) => assert_eq!(stored, Some(Closed)),
+            other => assert!(matches!(other, Step::Settled) && stored.is_none() && desired == Closed),
+        }
+    }
+}
+
+#[test]
+fn a_policy_open_is_reported_once_even_across_a_restart() {
+    let start = |registry: &mut Registry| {
+        registry.connected("chat", Subscription::Auto);
+        registry.set_grant("chat", everything());
+        update(registry, json!({"id": "a"})).policy_opens
+    };
+    let mut registry = Registry::default();
+    assert_eq!(start(&mut registry), [at("a")]);
+    assert_eq!(start(&mut registry), []);
+    let stored = serde_json::to_string(&registry.decision(&at("a"))).unwrap();
+    assert_eq!(stored, r#"{"desired":"open","author":"policy"}"#);
+    let mut restarted = Registry::default();
+    restarted.restore(&at("a"), serde_json::from_str(&stored).unwrap());
+    assert_eq!(start(&mut restarted), []);
+}
+
+#[test]
+fn an_update_that_omits_initially_open_does_not_close_the_channel() {
+    let mut registry = chat(json!([{"id": "a", "initiallyOpen": true}]));
+    update(&mut registry, json!({"id": "a", "label": "Renamed"}));
+    assert_eq!(registry.get(&at("a")).unwrap().desired(), Desired::Open);
+}
+
+#[test]
+fn a_subscription_is_read_as_a_recipe_writes_it() {
+    let read: Vec<Subscription> = serde_json::from_value(json!(["auto", "manual", ["a"]])).unwrap();
+    assert_eq!(read, [Subscription::Auto, Subscription::Manual, Subscription::Only(["a".to_owned()].into())]);
+    assert!(serde_json::from_value::<Subscription>(json!("sometimes")).is_err());
+}
+
+#[test]
+fn a_placeholder_is_closed_and_undeclared_until_its_server_describes_it() {
+    let mut registry = Registry::default();
+    registry.connected("chat", Subscription::Auto);
+    registry.set_grant("chat", everything());
+    let bo = mcpl_proto::Author { id: "42".into(), name: "Bo".into() };
+    for (id, label, dm_with, expected) in
+        [("a", Some("Hall"), None, "Hall"), ("b", None, Some(&bo), "DM: Bo"), ("c", None, None, "c")]
+    {
+        assert!(registry.placeholder(&at(id), label, dm_with));
+        let channel = registry.get(&at(id)).unwrap();
+        assert_eq!((channel.descriptor().label.as_str(), channel.descriptor().direction), (expected, None));
+        assert!(channel.is_placeholder() && channel.desired() == Desired::Closed);
+    }
+    assert_eq!(registry.set_grant("chat", everything()), []);
+    assert_eq!(registry.resolve_speech("<@42>", &[]), Ok(at("b")));
+    assert_eq!(refusal(&registry, "a"), None);
+    assert_eq!(update(&mut registry, json!({"id": "a", "direction": "inbound"})).policy_opens, [at("a")]);
+    assert!(!registry.placeholder(&at("a"), None, None));
+    assert_eq!(refusal(&registry, "a"), Some(Refusal::InboundOnly(at("a"))));
+}
