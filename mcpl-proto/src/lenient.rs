@@ -31,8 +31,7 @@ macro_rules! wire_types {
 
         impl crate::lenient::Lenient for $name {
             fn read(raw: &serde_json::value::RawValue) -> Option<Self> {
-                // Serde would also fill a struct from an array, by position.
-                raw.get().starts_with('{').then(|| crate::lenient::strict(raw))?
+                crate::from_raw(raw)
             }
         }
     )*};

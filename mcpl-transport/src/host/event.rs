@@ -1,0 +1,113 @@
+//! What a host learns from a connection.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use mcpl_proto::{
+    Capability, ChangedParams, Grant, Implementation, IncomingParams, InferenceRequest, Manifest, ManifestDiff,
+    PushEvent, RegisterParams, RpcError, Tool, code, from_raw, method,
+};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::link::printable;
+use crate::{Peer, Responder};
+
+const MAX_DEPARTURES: usize = 100;
+
+/// One step in the life of a connection. Apply each before asking for the next.
+#[derive(Debug)]
+pub enum Event {
+    /// The handshake is done. Nothing is granted yet, and nothing of an earlier connection is left.
+    Connected { peer: Peer, server: Implementation, manifest: Manifest },
+    /// The grant in force from now on. A narrowing comes before the server is told. A widening comes after the
+    /// server's receipt and before its next frame.
+    Granted(Grant),
+    /// The server's whole tool list. The first always comes, even if empty, and means that the server is ready.
+    Tools(Vec<Tool>),
+    /// The server replaced its manifest. Any change to the grant follows.
+    ManifestChanged { manifest: Manifest, diff: ManifestDiff },
+    /// A call that the grant admits.
+    Call(Call, Responder),
+    /// A way in which the server departs from the specification, told once per connection and safe to print.
+    Departure(String),
+    /// The connection ended or could not be made, and its grant is gone. `error` says what to do about it.
+    Disconnected { error: String, retry_in: Option<Duration> },
+}
+
+/// A server's request or notification.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Call {
+    /// This alone can come before the first [`Event::Granted`], because old servers read nothing until it is
+    /// answered. Answer at once, and use the channels only if that grant allows registration.
+    Register(RegisterParams),
+    Changed(ChangedParams),
+    List,
+    Incoming(IncomingParams),
+    Push(PushEvent),
+    Inference(InferenceRequest),
+    ModelInfo,
+}
+
+/// Events that await the owner.
+#[derive(Default)]
+pub(super) struct Events {
+    queue: VecDeque<Event>,
+    departures: HashSet<String>,
+}
+
+impl Call {
+    pub(super) fn parse(method: &str, params: &RawValue) -> Result<Self, RpcError> {
+        fn read<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
+            from_raw(params)
+                .ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "Params must be an object with distinct keys"))
+        }
+        match method {
+            method::CHANNELS_REGISTER => read(params).map(Self::Register),
+            method::CHANNELS_CHANGED => read(params).map(Self::Changed),
+            method::CHANNELS_LIST => Ok(Self::List),
+            method::CHANNELS_INCOMING => read(params).map(Self::Incoming),
+            method::PUSH_EVENT => read(params).map(Self::Push),
+            method::INFERENCE_REQUEST => read(params).map(Self::Inference),
+            method::MODEL_INFO => Ok(Self::ModelInfo),
+            _ => Err(RpcError::method_not_found(method)),
+        }
+    }
+
+    pub(super) fn admit(&self, grant: &Grant) -> Result<(), RpcError> {
+        match self {
+            Self::Register(_) | Self::Changed(_) | Self::List => grant.admit(Capability::ChannelsRegister),
+            Self::Incoming(_) => grant.admit(Capability::ChannelsIncoming),
+            Self::Push(event) => grant.admit_feature(&event.feature_set, Capability::PushEvents),
+            Self::Inference(request) => grant.admit_feature(&request.feature_set, Capability::InferenceRequest),
+            Self::ModelInfo => grant.admit(Capability::ModelInfo),
+        }
+    }
+}
+
+impl Events {
+    pub fn push(&mut self, event: Event) {
+        self.queue.push_back(event);
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        self.queue.pop_front()
+    }
+
+    /// Reports a departure, and says whether it was new.
+    pub fn depart(&mut self, departure: impl AsRef<str>) -> bool {
+        let departure = printable(&format!("{:.400}", departure.as_ref()));
+        let is_new = self.departures.len() < MAX_DEPARTURES && self.departures.insert(departure.clone());
+        if is_new {
+            self.push(Event::Departure(departure));
+        }
+        is_new
+    }
+
+    /// Reports a departure that changes what the server can do, which the operator should hear of.
+    pub fn warn(&mut self, server: &str, departure: String) {
+        if self.depart(&departure) {
+            tracing::warn!(server, "{:.400}", printable(&departure));
+        }
+    }
+}

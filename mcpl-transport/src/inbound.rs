@@ -1,0 +1,212 @@
+//! The receiving half of a connection.
+
+use std::sync::Arc;
+
+use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use crate::link::Reader;
+use crate::outbox::Outbox;
+use crate::peer::Outcome;
+use crate::{RequestError, Why};
+
+/// Reading pauses while calls that are unanswered, or whose answers are unwritten, weigh this much.
+pub(crate) const MAX_DEBT: usize = 64 << 20;
+/// The least that a call weighs, which makes the bound 1,024 small calls.
+const MIN_DEBT: usize = 64 << 10;
+
+/// What the other side sends, in its order. Dropping this ends the connection.
+pub struct Inbound {
+    reader: Reader,
+    decoder: Decoder,
+    outbox: Arc<Outbox>,
+    /// Answers whose waiters wake once every frame already read has been handed over.
+    answers: Vec<(u64, Outcome)>,
+    debt: watch::Sender<usize>,
+    end: Option<String>,
+}
+
+/// One item of the inbound stream.
+#[derive(Debug)]
+pub enum Incoming {
+    /// A request or a notification.
+    Call { method: String, params: Box<RawValue>, responder: Responder },
+    /// An answer that no [`crate::Pending`] awaits.
+    Answer { id: Option<u64>, outcome: Result<Box<RawValue>, RequestError> },
+    /// A call that was refused unread. It has been answered, if its id could be found.
+    Refused(Fault),
+    /// The start of a line that is not JSON-RPC.
+    Noise(String),
+}
+
+/// Answers one call, without waiting. It does nothing for a notification, and answers an internal error if dropped.
+pub struct Responder {
+    id: Option<Box<RawValue>>,
+    outbox: Arc<Outbox>,
+    debt: Option<Debt>,
+}
+
+/// One call's share of [`MAX_DEBT`], given back when dropped.
+pub(crate) struct Debt {
+    total: watch::Sender<usize>,
+    bytes: usize,
+}
+
+impl Inbound {
+    pub(crate) fn new(reader: Reader, outbox: Arc<Outbox>) -> Self {
+        Self {
+            reader,
+            decoder: Decoder::default(),
+            outbox,
+            answers: Vec::new(),
+            debt: watch::Sender::new(0),
+            end: None,
+        }
+    }
+
+    /// The next item, or `None` once the link has ended. Cancelling this loses nothing.
+    ///
+    /// A waiting request wakes only when the owner has come back for more after the last frame already read.
+    pub async fn next(&mut self) -> Option<Incoming> {
+        loop {
+            while let Some(frame) = self.decoder.pop() {
+                if let Some(incoming) = self.accept(frame) {
+                    return Some(incoming);
+                }
+            }
+            self.wake_waiters();
+            if self.end.is_some() {
+                self.outbox.disconnect();
+                return None;
+            }
+            let read = async {
+                let _ = self.debt.subscribe().wait_for(|debt| *debt < MAX_DEBT).await;
+                self.reader.read(&mut self.decoder).await
+            };
+            // A peer that is always readable must not starve the writer or other connections.
+            tokio::task::consume_budget().await;
+            self.end = tokio::select! {
+                biased;
+                read = read => read.err(),
+                () = self.outbox.closed() => Some("the connection was closed".to_owned()),
+            };
+            if self.end.is_some() {
+                self.decoder.end_line();
+            }
+        }
+    }
+
+    /// Flushes and closes the link, stops its child process if it has one, and says how the link ended.
+    pub async fn close(mut self) -> String {
+        self.wake_waiters();
+        self.outbox.begin_close();
+        self.outbox.closed().await;
+        self.outbox.disconnect();
+        let exit = self.reader.stop().await;
+        exit.or(self.end.take()).unwrap_or_else(|| "the connection was closed".to_owned())
+    }
+
+    fn accept(&mut self, frame: Frame) -> Option<Incoming> {
+        let (id, outcome) = match frame {
+            Frame::Call { id, method, params } => {
+                let responder = self.responder(id, method.len() + params.get().len());
+                return Some(Incoming::Call { method, params, responder });
+            }
+            Frame::BadCall { id, fault } => {
+                self.responder(id, 0).err(fault.to_error());
+                return Some(Incoming::Refused(fault));
+            }
+            Frame::Noise(text) => return Some(Incoming::Noise(text)),
+            Frame::Response { id, outcome } => (id, outcome.map_err(RequestError::Rejected)),
+            Frame::BadResponse { id, fault } => (id, Err(RequestError::Unanswered(Why::Frame(fault)))),
+        };
+        match id {
+            Some(id) if self.outbox.awaits(id) => self.answers.push((id, outcome)),
+            _ => return Some(Incoming::Answer { id, outcome }),
+        }
+        None
+    }
+
+    fn responder(&self, id: Option<Box<RawValue>>, bytes: usize) -> Responder {
+        let mut debt = Debt { total: self.debt.clone(), bytes: 0 };
+        debt.raise_to(MIN_DEBT.max(bytes + id.as_ref().map_or(0, |id| id.get().len())));
+        Responder { id, outbox: self.outbox.clone(), debt: Some(debt) }
+    }
+
+    fn wake_waiters(&mut self) {
+        self.answers.drain(..).for_each(|(id, outcome)| self.outbox.settle(id, outcome));
+    }
+}
+
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        self.wake_waiters();
+        self.outbox.disconnect();
+        self.outbox.begin_close();
+    }
+}
+
+impl Responder {
+    /// The request's id as the other side wrote it, or `None` for a notification.
+    pub fn id(&self) -> Option<&RawValue> {
+        self.id.as_deref()
+    }
+
+    /// Answers with a result. `&()` is sent as `{}`.
+    pub fn ok(mut self, result: &(impl Serialize + ?Sized)) {
+        self.answer(Ok(result));
+    }
+
+    /// Answers with an error.
+    pub fn err(mut self, error: RpcError) {
+        self.answer::<()>(Err(&error));
+    }
+
+    /// How much of [`MAX_DEBT`] this call holds.
+    pub(crate) fn weight(&self) -> usize {
+        self.debt.as_ref().map_or(0, |debt| debt.bytes)
+    }
+
+    fn answer<T: Serialize + ?Sized>(&mut self, outcome: Result<&T, &RpcError>) {
+        let (Some(id), Some(mut debt)) = (self.id.take(), self.debt.take()) else { return };
+        let unsendable = |fault| RpcError::new(code::INTERNAL_ERROR, format!("The answer was not sent: {fault}"));
+        let line = encode_response(&id, outcome).or_else(|fault| encode_response::<()>(&id, Err(&unsendable(fault))));
+        if let Ok(line) = line {
+            debt.raise_to(line.len());
+            self.outbox.send_answer(line, debt);
+        }
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if self.id.is_some() {
+            self.answer::<()>(Err(&RpcError::new(
+                code::INTERNAL_ERROR,
+                "The request was dropped before it was answered",
+            )));
+        }
+    }
+}
+
+impl std::fmt::Debug for Responder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Responder").field("id", &self.id).finish()
+    }
+}
+
+impl Debt {
+    fn raise_to(&mut self, bytes: usize) {
+        let more = bytes.saturating_sub(self.bytes);
+        self.bytes += more;
+        self.total.send_modify(|total| *total += more);
+    }
+}
+
+impl Drop for Debt {
+    fn drop(&mut self) {
+        self.total.send_modify(|total| *total -= self.bytes);
+    }
+}

@@ -1,0 +1,221 @@
+//! The outbound queue, the requests that await answers, and the one task that writes.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use mcpl_proto::Fault;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::time::{Instant, sleep};
+
+use crate::inbound::Debt;
+use crate::link::Writer;
+use crate::peer::Outcome;
+use crate::{RequestError, Why};
+
+pub(crate) const QUEUE_FRAMES: usize = 256;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Outbox {
+    /// Closed, under the lock, once no more requests or notifications are taken.
+    pub room: Arc<Semaphore>,
+    state: Mutex<State>,
+    queued: Notify,
+    phase: watch::Sender<Phase>,
+    last_id: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Queued>,
+    waiters: HashMap<u64, Waiter>,
+}
+
+struct Queued {
+    line: String,
+    request: Option<u64>,
+    _room: Option<OwnedSemaphorePermit>,
+    _debt: Option<Debt>,
+}
+
+struct Waiter {
+    answer: oneshot::Sender<Outcome>,
+    deadline: Instant,
+    is_written: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Open,
+    Closing,
+    Closed,
+}
+
+impl Outbox {
+    pub fn start(writer: Writer) -> Arc<Self> {
+        let outbox = Arc::new(Self {
+            room: Arc::new(Semaphore::new(QUEUE_FRAMES)),
+            state: Mutex::default(),
+            queued: Notify::new(),
+            phase: watch::Sender::new(Phase::Open),
+            last_id: AtomicU64::new(0),
+        });
+        tokio::spawn(outbox.clone().run_writer(writer));
+        outbox
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Queues a frame that no waiter follows.
+    pub fn send(&self, line: Result<String, Fault>, room: Option<OwnedSemaphorePermit>) {
+        let Ok(line) = line.inspect_err(|fault| tracing::warn!("a frame was not sent: {fault}")) else { return };
+        let mut state = self.lock();
+        if !self.room.is_closed() {
+            self.push(&mut state, Queued { line, request: None, _room: room, _debt: None });
+        }
+    }
+
+    pub fn send_request(
+        &self,
+        id: u64,
+        line: Result<String, Fault>,
+        deadline: Instant,
+        room: OwnedSemaphorePermit,
+    ) -> oneshot::Receiver<Outcome> {
+        let (answer, receiver) = oneshot::channel();
+        let waiter = Waiter { answer, deadline, is_written: false };
+        let mut state = self.lock();
+        match line {
+            _ if self.room.is_closed() => waiter.fail(Why::Disconnected),
+            Err(fault) => waiter.fail(Why::Frame(fault)),
+            Ok(line) => {
+                state.waiters.insert(id, waiter);
+                self.push(&mut state, Queued { line, request: Some(id), _room: Some(room), _debt: None });
+            }
+        }
+        receiver
+    }
+
+    /// Answers need no room, and still go out after the other side has stopped sending.
+    pub fn send_answer(&self, line: String, debt: Debt) {
+        let mut state = self.lock();
+        if *self.phase.borrow() != Phase::Closed {
+            self.push(&mut state, Queued { line, request: None, _room: None, _debt: Some(debt) });
+        }
+    }
+
+    /// Whether a written request with this id awaits its answer.
+    pub fn awaits(&self, id: u64) -> bool {
+        self.lock().waiters.get(&id).is_some_and(|waiter| waiter.is_written)
+    }
+
+    pub fn settle(&self, id: u64, outcome: Outcome) {
+        if let Some(waiter) = self.lock().waiters.remove(&id) {
+            let _ = waiter.answer.send(outcome);
+        }
+    }
+
+    /// Fails a request, and withdraws it if the writer has not taken it.
+    pub fn give_up(&self, id: u64, why: Why) {
+        let mut state = self.lock();
+        let Some(waiter) = state.waiters.remove(&id) else { return };
+        if !waiter.is_written {
+            state.queue.retain(|queued| queued.request != Some(id));
+        }
+        waiter.fail(why);
+    }
+
+    /// Fails every request, since no answer can come any more.
+    pub fn disconnect(&self) {
+        let mut state = self.lock();
+        self.room.close();
+        state.queue.retain(|queued| queued.request.is_none());
+        state.waiters.drain().for_each(|(_, waiter)| waiter.fail(Why::Disconnected));
+    }
+
+    pub fn begin_close(&self) {
+        let _state = self.lock();
+        self.room.close();
+        self.phase.send_modify(|phase| *phase = Phase::Closing.max(*phase));
+        self.queued.notify_one();
+    }
+
+    /// Resolves once the writer has stopped.
+    pub async fn closed(&self) {
+        self.reached(Phase::Closed).await;
+    }
+
+    async fn reached(&self, wanted: Phase) {
+        let _ = self.phase.subscribe().wait_for(|phase| *phase >= wanted).await;
+    }
+
+    async fn run_writer(self: Arc<Self>, mut writer: Writer) {
+        let patience = async {
+            self.reached(Phase::Closing).await;
+            sleep(CLOSE_TIMEOUT).await;
+        };
+        tokio::select! {
+            written = self.write_until_closing(&mut writer) => {
+                written.unwrap_or_else(|error| tracing::debug!("writing failed: {error}"));
+            }
+            () = patience => tracing::debug!("closed with frames unwritten"),
+        }
+        drop(writer);
+        // Written requests are left to the reader, which may still find their answers.
+        let mut state = self.lock();
+        self.room.close();
+        state.queue.clear();
+        state.waiters.extract_if(|_, waiter| !waiter.is_written).for_each(|(_, waiter)| waiter.fail(Why::Disconnected));
+        self.phase.send_replace(Phase::Closed);
+    }
+
+    async fn write_until_closing(&self, writer: &mut Writer) -> io::Result<()> {
+        loop {
+            let is_closing = *self.phase.borrow() != Phase::Open;
+            while let Some(queued) = self.take() {
+                writer.feed(queued.line).await?;
+            }
+            if is_closing {
+                return writer.close().await;
+            }
+            writer.flush().await?;
+            self.queued.notified().await;
+        }
+    }
+
+    /// The next frame to write. From here on, a request counts as sent.
+    fn take(&self) -> Option<Queued> {
+        let mut state = self.lock();
+        loop {
+            let queued = state.queue.pop_front()?;
+            let Some(id) = queued.request else { return Some(queued) };
+            match state.waiters.get_mut(&id) {
+                Some(waiter) if Instant::now() < waiter.deadline => {
+                    waiter.is_written = true;
+                    return Some(queued);
+                }
+                _ => state.waiters.remove(&id).into_iter().for_each(|waiter| waiter.fail(Why::TimedOut)),
+            }
+        }
+    }
+
+    fn push(&self, state: &mut State, queued: Queued) {
+        state.queue.push_back(queued);
+        self.queued.notify_one();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Waiter {
+    fn fail(self, why: Why) {
+        let error = if self.is_written { RequestError::Unanswered(why) } else { RequestError::NotSent(why) };
+        let _ = self.answer.send(Err(error));
+    }
+}

@@ -1,0 +1,177 @@
+//! The sending half of a connection.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use mcpl_proto::{Fault, RpcError, encode_notification, encode_request};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, TryAcquireError, oneshot};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+
+use crate::outbox::Outbox;
+use crate::{Inbound, Link};
+
+/// Sends to the other side. Frames leave in the order in which they were queued, whichever clone queued them.
+///
+/// Params of `&()` are sent as `{}`.
+#[derive(Clone)]
+pub struct Peer {
+    outbox: Arc<Outbox>,
+}
+
+/// Room for one frame. Using it never waits, so it can be done under a lock.
+pub struct Slot {
+    outbox: Arc<Outbox>,
+    room: OwnedSemaphorePermit,
+}
+
+/// The answer to a request. Dropping it withdraws the request if that is still queued.
+#[must_use = "dropping this withdraws the request"]
+pub struct Pending {
+    outbox: Arc<Outbox>,
+    id: u64,
+    answer: oneshot::Receiver<Outcome>,
+    deadline: Instant,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+/// How a request failed, by what the other side can have seen of it.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum RequestError {
+    /// No byte of it was written, and none will be.
+    #[error("not sent: {0}")]
+    NotSent(Why),
+    /// It may have been carried out.
+    #[error("no answer: {0}")]
+    Unanswered(Why),
+    /// It was answered with an error.
+    #[error(transparent)]
+    Rejected(RpcError),
+}
+
+/// Why a request was not sent or not answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Why {
+    #[error("the request timed out")]
+    TimedOut,
+    #[error("the connection is closed")]
+    Disconnected,
+    #[error("the outbound queue is at its limit of {} frames", crate::outbox::QUEUE_FRAMES)]
+    QueueFull,
+    #[error(transparent)]
+    Frame(Fault),
+}
+
+pub(crate) type Outcome = Result<Box<RawValue>, RequestError>;
+
+impl Peer {
+    /// Starts plain JSON-RPC on a link, with no handshake. Must be called inside a tokio runtime.
+    pub fn start(link: Link) -> (Self, Inbound) {
+        let outbox = Outbox::start(link.writer);
+        (Self { outbox: outbox.clone() }, Inbound::new(link.reader, outbox))
+    }
+
+    /// Waits for room in the outbound queue.
+    pub async fn reserve(&self) -> Result<Slot, RequestError> {
+        let room = self.outbox.room.clone().acquire_owned().await;
+        Ok(Slot { room: room.map_err(|_| RequestError::NotSent(Why::Disconnected))?, outbox: self.outbox.clone() })
+    }
+
+    /// Takes room in the outbound queue if there is some now.
+    pub fn try_reserve(&self) -> Result<Slot, RequestError> {
+        match self.outbox.room.clone().try_acquire_owned() {
+            Ok(room) => Ok(Slot { room, outbox: self.outbox.clone() }),
+            Err(TryAcquireError::NoPermits) => Err(RequestError::NotSent(Why::QueueFull)),
+            Err(TryAcquireError::Closed) => Err(RequestError::NotSent(Why::Disconnected)),
+        }
+    }
+
+    /// Sends a request and waits for its answer. The timeout covers the wait for room too.
+    pub async fn request(
+        &self,
+        method: &str,
+        params: &(impl Serialize + ?Sized),
+        timeout: Duration,
+    ) -> Result<Box<RawValue>, RequestError> {
+        let deadline = deadline_after(timeout);
+        let slot = timeout_at(deadline, self.reserve()).await.map_err(|_| RequestError::NotSent(Why::TimedOut))??;
+        slot.request_until(method, params, deadline).await
+    }
+
+    /// Queues a notification even if the queue is full. The caller must bound how many it sends this way.
+    pub fn notify_now(&self, method: &str, params: &(impl Serialize + ?Sized)) {
+        self.outbox.send(encode_notification(method, params), None);
+    }
+
+    /// Whether the connection takes no more requests or notifications.
+    pub fn is_closed(&self) -> bool {
+        self.outbox.room.is_closed()
+    }
+
+    /// Writes what is queued, for at most two seconds, and closes the link.
+    pub async fn close(&self) {
+        self.outbox.begin_close();
+        self.outbox.closed().await;
+        self.outbox.disconnect();
+    }
+
+    /// Queues a request whose answer keeps its place among the inbound frames, as [`crate::Incoming::Answer`].
+    pub(crate) fn request_in_order(&self, method: &str, params: &impl Serialize) -> u64 {
+        let id = self.outbox.next_id();
+        self.outbox.send(encode_request(id, method, params), None);
+        id
+    }
+}
+
+impl Slot {
+    /// Queues a request now. The timeout runs from this call.
+    pub fn request(self, method: &str, params: &(impl Serialize + ?Sized), timeout: Duration) -> Pending {
+        self.request_until(method, params, deadline_after(timeout))
+    }
+
+    /// Queues a notification now. It is lost if the connection closes first.
+    pub fn notify(self, method: &str, params: &(impl Serialize + ?Sized)) {
+        self.outbox.send(encode_notification(method, params), Some(self.room));
+    }
+
+    fn request_until(self, method: &str, params: &(impl Serialize + ?Sized), deadline: Instant) -> Pending {
+        let id = self.outbox.next_id();
+        let answer = self.outbox.send_request(id, encode_request(id, method, params), deadline, self.room);
+        Pending { outbox: self.outbox, id, answer, deadline, timer: None }
+    }
+}
+
+impl Future for Pending {
+    type Output = Result<Box<RawValue>, RequestError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        loop {
+            if let Poll::Ready(answer) = Pin::new(&mut this.answer).poll(context) {
+                return Poll::Ready(answer.unwrap_or(Err(RequestError::Unanswered(Why::Disconnected))));
+            }
+            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep_until(this.deadline))).as_mut().poll(context));
+            this.outbox.give_up(this.id, Why::TimedOut);
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.outbox.give_up(self.id, Why::TimedOut);
+    }
+}
+
+impl std::fmt::Debug for Peer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Peer").field("is_closed", &self.is_closed()).finish()
+    }
+}
+
+/// A timeout too long for the clock means never, which a few years is as good as.
+pub(crate) fn deadline_after(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(Duration::from_secs(1 << 28))
+}
