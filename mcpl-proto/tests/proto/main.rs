@@ -1,0 +1,6 @@
+//! The protocol's behaviour, through the crate's public interface.
+
+mod frames;
+mod grants;
+mod types;
+mod vectors;

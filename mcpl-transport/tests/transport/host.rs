@@ -1,0 +1,334 @@
+use std::sync::Arc;
+
+use mcpl_proto::method::*;
+use mcpl_proto::{Policy, code};
+use mcpl_transport::{Connection, Endpoint, Event, Reconnect, ServerSpec};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
+use tokio::time::{Duration, advance, timeout};
+
+use crate::wire::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// A connection and the scripted server at its far end.
+struct Rig {
+    connection: Connection,
+    dialled: mpsc::UnboundedReceiver<Wire>,
+    wire: Wire,
+    departures: Vec<String>,
+}
+
+impl Rig {
+    /// Dials, and returns the `initialize` request.
+    async fn dial(policy: Policy) -> (Self, Value) {
+        let (sender, dialled) = mpsc::unbounded_channel();
+        let endpoint = Endpoint::Custom(Arc::new(move || {
+            let (link, wire) = Wire::new(1 << 20);
+            sender.send(wire).unwrap();
+            link
+        }));
+        let reconnect = Some(Reconnect { interval: 5 * SECOND, max_interval: 12 * SECOND });
+        let connection = Connection::new(ServerSpec { policy, reconnect, ..ServerSpec::new("test", endpoint) });
+        let mut rig = Self { connection, dialled, wire: Wire::new(1).1, departures: Vec::new() };
+        let initialize = rig.redial(Duration::ZERO).await;
+        (rig, initialize)
+    }
+
+    async fn redial(&mut self, after: Duration) -> Value {
+        advance(after).await;
+        assert_eq!(self.events().await, "");
+        self.wire = self.dialled.try_recv().unwrap();
+        self.wire.expect(INITIALIZE).await
+    }
+
+    /// Shakes hands, and returns the policy request.
+    async fn offered(policy: Policy, manifest: Value) -> (Self, Value) {
+        let (mut rig, initialize) = Self::dial(policy).await;
+        assert_eq!(rig.send([hello(&initialize, manifest)]).await, "connected");
+        let mut frames = rig.wire.frames().await;
+        assert_eq!(methods(&frames), [INITIALIZED, FEATURE_SETS_UPDATE]);
+        (rig, frames.remove(1))
+    }
+
+    async fn ready(policy: Policy) -> Self {
+        let (mut rig, update) = Self::offered(policy, manifest()).await;
+        rig.send([accept(&update)]).await;
+        assert_eq!(rig.list_tools().await, "tools(t)");
+        rig
+    }
+
+    async fn list_tools(&mut self) -> String {
+        let list = self.wire.expect(TOOLS_LIST).await;
+        self.send([ok(&list, json!({ "tools": [{ "name": "t" }] }))]).await
+    }
+
+    async fn send(&mut self, frames: impl IntoIterator<Item = Value>) -> String {
+        self.wire.send(frames).await;
+        self.events().await
+    }
+
+    /// The events up to the next idle moment. Calls are answered with `{}`.
+    async fn events(&mut self) -> String {
+        let mut seen = Vec::new();
+        while let Ok(Some(event)) = timeout(IDLE, self.connection.next()).await {
+            seen.push(match event {
+                Event::Connected { .. } => "connected".to_owned(),
+                Event::Granted(grant) => {
+                    let paths: Vec<_> = grant.capabilities().map(|capability| capability.path()).collect();
+                    format!("{}({})", if grant.is_legacy() { "legacy" } else { "granted" }, paths.join(" "))
+                }
+                Event::Tools(tools) => {
+                    format!("tools({})", Vec::from_iter(tools.into_iter().map(|tool| tool.name)).join(" "))
+                }
+                Event::ManifestChanged { .. } => "manifest".to_owned(),
+                Event::Call(call, responder) => {
+                    responder.ok(&());
+                    format!("{call:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+                }
+                Event::Disconnected { retry_in, .. } => format!("disconnected({retry_in:?})"),
+                Event::Departure(departure) => {
+                    self.departures.push(departure);
+                    continue;
+                }
+            });
+        }
+        seen.join(" ")
+    }
+
+    async fn error_codes(&mut self) -> Vec<i64> {
+        self.wire.frames().await.iter().filter_map(|frame| frame["error"]["code"].as_i64()).collect()
+    }
+}
+
+const FULL: &str = "granted(channels.register pushEvents tools)";
+
+fn manifest() -> Value {
+    json!({ "version": "0.5", "pushEvents": true, "channels": { "register": true }, "featureSets": { "news": { "uses": ["pushEvents"] } } })
+}
+
+fn hello(initialize: &Value, manifest: Value) -> Value {
+    ok(
+        initialize,
+        json!({ "protocolVersion": "2024-11-05", "capabilities": { "tools": {}, "experimental": { "mcpl": manifest } } }),
+    )
+}
+
+fn accept(update: &Value) -> Value {
+    ok(update, json!({ "accepted": true }))
+}
+
+fn register() -> Value {
+    call(1, CHANNELS_REGISTER, json!({ "channels": [{ "id": "hall" }] }))
+}
+
+fn push(feature_set: &str) -> Value {
+    call(2, PUSH_EVENT, json!({ "featureSet": feature_set }))
+}
+
+fn without(capability: &str) -> Policy {
+    Policy { disabled_capabilities: vec![capability.into()], ..Policy::default() }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_grant_is_in_force_for_the_frame_after_its_receipt() {
+    let (mut rig, update) = Rig::offered(Policy::default(), manifest()).await;
+    assert_eq!(update["params"]["effectiveCapabilities"], json!(["channels.register", "pushEvents", "tools"]));
+    assert_eq!(rig.send([accept(&update), register()]).await, format!("{FULL} Register"));
+    assert_eq!(rig.departures, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn before_the_receipt_registration_is_yielded_and_other_calls_wait() {
+    let (mut rig, update) = Rig::offered(Policy::default(), manifest()).await;
+    assert_eq!(rig.send([push("news"), register()]).await, "Register");
+    assert_eq!(rig.wire.expect("answer").await["id"], 1);
+    assert_eq!(rig.send([accept(&update), notice(CHANNELS_LIST)]).await, format!("{FULL} Push List"));
+    assert_eq!(rig.departures.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn early_registration_is_judged_by_the_offer_even_if_it_overtakes_the_handshake() {
+    for (policy, expected) in [(Policy::default(), "connected Register"), (without("channels"), "connected")] {
+        let (mut rig, initialize) = Rig::dial(policy).await;
+        assert_eq!(rig.send([register(), hello(&initialize, manifest())]).await, expected);
+        assert_eq!(methods(&rig.wire.frames().await).iter().filter(|method| **method == "answer").count(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_the_receipt_is_bounded() {
+    let (mut rig, update) = Rig::offered(Policy::default(), manifest()).await;
+    assert_eq!(rig.send(vec![push("news"); 2000]).await, "");
+    assert_eq!(rig.error_codes().await, [code::CAPABILITY_DENIED; 2000 - 256]);
+    assert_eq!(rig.send([accept(&update)]).await.matches("Push").count(), 256);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_answer_to_the_policy_decides_the_mode() {
+    let (legacy, tools) = ("legacy(channels.register pushEvents tools) Push", "granted(tools)");
+    let unknown_method = Some(json!({ "error": { "code": code::METHOD_NOT_FOUND } }));
+    let refusal = |fallback| Some(json!({ "result": { "accepted": false, "fallback": fallback } }));
+    for (version, strict, answer, expected) in [
+        ("0.5", false, unknown_method.clone(), legacy),
+        ("0.5", true, unknown_method, tools),
+        ("0.4", false, None, legacy),
+        ("0.4", true, None, tools),
+        ("0.5", false, None, tools),
+        ("0.4", false, Some(json!({ "error": { "code": code::INTERNAL_ERROR } })), tools),
+        ("0.5", false, Some(json!({ "result": {} })), tools),
+        ("0.5", false, refusal("mcp-only"), tools),
+        ("0.5", false, refusal("close"), "disconnected(None)"),
+    ] {
+        let mut manifest = manifest();
+        manifest["version"] = json!(version);
+        let (mut rig, update) = Rig::offered(Policy { strict, ..Policy::default() }, manifest).await;
+        rig.send([push("news")]).await;
+        let frame = answer.clone().map(|mut frame| {
+            frame["id"] = update["id"].clone();
+            frame
+        });
+        advance(if frame.is_some() { SECOND } else { 15 * SECOND }).await;
+        assert_eq!(rig.send(frame).await, expected, "{version} {strict} {answer:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_server_hears_its_feature_sets_as_a_notification() {
+    let policy = Policy { disabled_feature_sets: vec!["*".into()], ..Policy::default() };
+    let (mut rig, update) = Rig::offered(policy, manifest()).await;
+    rig.send([error(&update, code::METHOD_NOT_FOUND)]).await;
+    let frames = rig.wire.frames().await;
+    assert_eq!(
+        frames[0],
+        json!({ "jsonrpc": "2.0", "method": FEATURE_SETS_UPDATE, "params": { "disabled": ["news"] } })
+    );
+    rig.connection.control().set_policy(Policy::default());
+    assert!(rig.events().await.starts_with("legacy"));
+    assert_eq!(rig.wire.expect(FEATURE_SETS_UPDATE).await["params"], json!({ "enabled": ["news"] }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_pings_and_noise_never_reach_the_owner() {
+    let mut rig = Rig::ready(Policy::default()).await;
+    rig.wire.0.write_all(b"ready \x1b[2J\nset\n").await.unwrap();
+    let calls = [
+        push("other"),
+        call(3, MODEL_INFO, json!({})),
+        call(4, "state/get", json!({})),
+        call(5, PUSH_EVENT, json!([])),
+    ];
+    assert_eq!(rig.send(calls.into_iter().chain([notice("unheard/of"), json!({ "id": 99, "result": 1 })])).await, "");
+    assert_eq!(
+        rig.error_codes().await,
+        [code::UNKNOWN_FEATURE_SET, code::CAPABILITY_DENIED, code::METHOD_NOT_FOUND, code::INVALID_PARAMS]
+    );
+    assert_eq!(rig.departures.len(), 5);
+    rig.send([call("p", PING, json!({}))]).await;
+    assert_eq!(rig.wire.frames().await, [json!({ "jsonrpc": "2.0", "id": "p", "result": {} })]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_narrowing_is_yielded_before_the_server_is_told() {
+    let mut rig = Rig::ready(Policy::default()).await;
+    rig.connection.control().set_policy(without("pushEvents"));
+    assert!(matches!(rig.connection.next().await, Some(Event::Granted(grant)) if grant.capabilities().count() == 2));
+    assert_eq!(rig.wire.frames().await.len(), 0);
+    rig.events().await;
+    let update = rig.wire.expect(FEATURE_SETS_UPDATE).await;
+    assert_eq!(rig.send([push("news")]).await, "");
+    assert_eq!(rig.error_codes().await, [code::CAPABILITY_DENIED]);
+    assert_eq!(rig.send([accept(&update)]).await, "");
+    assert_eq!(rig.list_tools().await, "tools(t)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_widening_needs_its_receipt_and_must_still_be_wanted() {
+    for (is_accepted, is_withdrawn, expected) in
+        [(true, false, &*format!("{FULL} Push")), (false, false, ""), (true, true, "")]
+    {
+        let mut rig = Rig::ready(without("pushEvents")).await;
+        rig.connection.control().set_policy(Policy::default());
+        assert_eq!(rig.events().await, "");
+        let update = rig.wire.expect(FEATURE_SETS_UPDATE).await;
+        if is_withdrawn {
+            rig.connection.control().set_policy(without("pushEvents"));
+        }
+        let answer = if is_accepted { accept(&update) } else { error(&update, code::METHOD_NOT_FOUND) };
+        assert_eq!(rig.send([push("news"), answer, push("news")]).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn manifest_notices_are_rate_limited_and_an_unreadable_manifest_changes_nothing() {
+    let mut rig = Rig::ready(Policy::default()).await;
+    rig.send(vec![notice(MANIFEST_CHANGED); 50]).await;
+    let fetch = rig.wire.expect(MANIFEST).await;
+    assert_eq!(rig.send([ok(&fetch, json!("?"))]).await, "");
+    assert_eq!(rig.wire.frames().await.len(), 0);
+    advance(SECOND).await;
+    rig.events().await;
+    let fetch = rig.wire.expect(MANIFEST).await;
+    let swapped = json!({ "version": "0.5", "modelInfo": true, "revision": "wrong", "featureSets": 3 });
+    assert_eq!(rig.send([ok(&fetch, swapped)]).await, "manifest granted(tools)");
+    let update = rig.wire.expect(FEATURE_SETS_UPDATE).await;
+    assert_eq!(rig.send([accept(&update)]).await, "granted(modelInfo tools)");
+    assert!(rig.departures.iter().any(|departure| departure.contains("digest")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_server_gets_no_policy_and_its_tools_are_paged_and_listed_again() {
+    let (mut rig, initialize) = Rig::dial(Policy::default()).await;
+    assert_eq!(initialize["params"]["protocolVersion"], "2025-11-25");
+    assert_eq!(rig.send([hello(&initialize, Value::Null)]).await, "connected granted(tools)");
+    let frames = rig.wire.frames().await;
+    assert_eq!(methods(&frames), [INITIALIZED, TOOLS_LIST]);
+    assert_eq!(rig.send([ok(&frames[1], json!({ "tools": [{ "name": "a" }, {}], "nextCursor": "2" }))]).await, "");
+    assert_eq!(rig.list_tools().await, "tools(a t)");
+
+    advance(SECOND).await;
+    rig.send([notice(TOOLS_LIST_CHANGED)]).await;
+    assert_eq!(rig.list_tools().await, "tools(t)");
+    rig.connection.control().set_policy(without("tools"));
+    assert_eq!(rig.events().await, "granted() tools()");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_list_without_end_still_makes_the_server_ready() {
+    let (mut rig, update) = Rig::offered(Policy::default(), manifest()).await;
+    rig.send([accept(&update)]).await;
+    let mut events = String::new();
+    for _ in 0..1001 {
+        let list = rig.wire.expect(TOOLS_LIST).await;
+        events += &rig.send([ok(&list, json!({ "tools": [], "nextCursor": "again" }))]).await;
+    }
+    assert_eq!(events, "tools()");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsupported_version_is_final() {
+    for answer in [
+        |request: &Value| ok(request, json!({ "protocolVersion": "2026-07-28" })),
+        |request: &Value| error(request, -32022),
+    ] {
+        let (mut rig, initialize) = Rig::dial(Policy::default()).await;
+        assert_eq!(rig.send([answer(&initialize)]).await, "disconnected(None)");
+        assert!(rig.connection.next().await.is_none());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn backoff_doubles_to_its_cap_and_starts_over_after_a_good_connection() {
+    let (mut rig, mut initialize) = Rig::dial(Policy::default()).await;
+    for seconds in [5, 10, 12] {
+        advance(30 * SECOND).await;
+        assert_eq!(rig.events().await, format!("disconnected(Some({seconds}s))"));
+        assert!(rig.dialled.is_empty());
+        initialize = rig.redial(seconds * SECOND).await;
+    }
+    rig.connection.control().set_policy(without("tools"));
+    assert_eq!(rig.send([hello(&initialize, Value::Null)]).await, "connected granted() tools()");
+    rig.wire.0.shutdown().await.unwrap();
+    assert_eq!(rig.events().await, "disconnected(Some(5s))");
+}

@@ -1,0 +1,7 @@
+//! The transport's behaviour, against peers that the tests script.
+
+mod host;
+mod links;
+mod peer;
+mod server;
+mod wire;
