@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 use super::Link;
 
 /// What a child sees of the host's environment, in either case, besides `LC_*`.
-const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
-    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
+const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE HTTP_PROXY HTTPS_PROXY ALL_PROXY \
+    NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
 /// How long a child has to leave after its input ends, and again after `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_LOG_LINE_BYTES: u64 = 8 << 10;
