@@ -1,12 +1,20 @@
 //! The `mcpl-host` command.
 
 mod demo;
+mod logging;
 mod printable;
+mod probe;
+mod recipe;
 mod room;
+mod run;
+mod secrets;
+mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing::Level;
 
 /// Keeps LLM agents connected to chat and voice channels over MCPL.
 #[derive(Parser)]
@@ -18,6 +26,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start the agents in a recipe and connect their servers
+    ///
+    /// Each line that you type is a message to the first agent, and its reply appears here. At the end of input
+    /// (Ctrl-D) the host finishes its turns and exits. Ctrl-C or SIGTERM stops it within 10 seconds.
+    ///
+    /// Logs go to standard error; RUST_LOG=debug shows more.
+    Run(run::Args),
+    /// Connect to one server and report what a host makes of it
+    ///
+    /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
+    /// from the specification. It calls no tool, opens no channel and posts nothing.
+    Probe(probe::Args),
     /// Watch early speech at work, with no key and no set-up
     Demo(demo::Args),
     /// Serve a small MCPL room with text, voice and transcript channels
@@ -28,16 +48,20 @@ fn main() -> ExitCode {
     match execute(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", printable::printable(&format!("{error:#}")));
+            eprintln!("error: {}", secrets::redact(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
 fn execute(command: Command) -> anyhow::Result<()> {
+    // The demo prints a story of its own, which progress lines would only interrupt.
+    logging::init(if matches!(command, Command::Demo(_)) { Level::WARN } else { Level::INFO });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
+            Command::Run(args) => run::run(args).await,
+            Command::Probe(args) => probe::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Room(args) => room::run(args).await,
         }

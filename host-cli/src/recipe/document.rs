@@ -1,0 +1,220 @@
+//! Reads JSON with comments so that every complaint can name its file, line and key.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+
+use anyhow::{Error, Result, anyhow};
+use jsonc_parser::ast::{ObjectProp, Value};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+
+use super::environment::Environment;
+
+/// One file's text, and what reading it has found so far.
+pub struct Document<'a> {
+    file: &'a str,
+    text: &'a str,
+    root: Value<'a>,
+    environment: &'a Environment,
+    without_effect: RefCell<Vec<String>>,
+}
+
+/// A value, and where it stands.
+#[derive(Clone)]
+pub struct Node<'a> {
+    document: &'a Document<'a>,
+    value: &'a Value<'a>,
+    path: String,
+    offset: usize,
+}
+
+/// An object that remembers which keys it was asked for, so that the others can be judged by [`Table::finish`].
+pub struct Table<'a> {
+    entries: Vec<(&'a str, Node<'a>)>,
+    known: Vec<&'static str>,
+}
+
+/// Keys that restrict what an agent may do, and where each belongs. Ignoring a misplaced one would widen access.
+const RESTRICTIONS: [(&str, &[&str]); 2] = [
+    ("an agent", &["allowedTools", "denyToolsAtDispatch", "proseRouting"]),
+    (
+        "a server",
+        &[
+            "enabledTools",
+            "disabledTools",
+            "enabledFeatureSets",
+            "disabledFeatureSets",
+            "enabledCapabilities",
+            "disabledCapabilities",
+        ],
+    ),
+];
+
+impl<'a> Document<'a> {
+    pub fn parse(file: &'a str, text: &'a str, environment: &'a Environment) -> Result<Self> {
+        // With commas optional, `["a" "b"]` and a string with a stray quote in it would be read as something else.
+        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
+            anyhow!(
+                "{file}:{}:{}: this is not valid JSON: {}",
+                error.line_display(),
+                error.column_display(),
+                error.kind()
+            )
+        })?;
+        let root =
+            parsed.value.ok_or_else(|| anyhow!("{file}:1: the file is empty; it needs a `name` and an `agent`"))?;
+        Ok(Self { file, text, root, environment, without_effect: RefCell::default() })
+    }
+
+    pub fn root(&'a self) -> Node<'a> {
+        Node { document: self, value: &self.root, path: String::new(), offset: self.root.start() }
+    }
+
+    /// The keys that were present and that nothing read.
+    pub fn without_effect(&self) -> Vec<String> {
+        self.without_effect.take()
+    }
+}
+
+impl<'a> Node<'a> {
+    /// The file, line and key.
+    fn place(&self) -> String {
+        let Document { file, text, .. } = self.document;
+        let line = 1 + text.bytes().take(self.offset).filter(|&byte| byte == b'\n').count();
+        if self.path.is_empty() { format!("{file}:{line}") } else { format!("{file}:{line}: {}", self.path) }
+    }
+
+    /// A problem should not quote the value, which may be a secret.
+    pub fn error(&self, problem: impl Display) -> Error {
+        anyhow!("{}: {problem}", self.place())
+    }
+
+    pub fn environment(&self) -> &'a Environment {
+        self.document.environment
+    }
+
+    /// The string with its variables still in it, if this is a string.
+    pub fn as_written(&self) -> Option<&'a str> {
+        self.value.as_string_lit().map(|string| &*string.value)
+    }
+
+    pub fn string(&self) -> Result<String> {
+        let written = self.as_written().ok_or_else(|| self.error("expected a string in quotes"))?;
+        self.environment().substitute(written).map_err(|name| {
+            self.error(format_args!("the variable {name} is not set; set it, or give a default: ${{{name}:-default}}"))
+        })
+    }
+
+    /// A string that is not blank.
+    pub fn name(&self) -> Result<String> {
+        Some(self.string()?).filter(|name| !name.trim().is_empty()).ok_or_else(|| self.error("must not be empty"))
+    }
+
+    pub fn one_of<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T> {
+        let given = self.string()?;
+        choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| choice.clone()).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+            let written = self.as_written().unwrap_or_default();
+            self.error(format_args!("{written:?} is not supported; use one of {}", names.join(", ")))
+        })
+    }
+
+    pub fn boolean(&self) -> Result<bool> {
+        let boolean = self.value.as_boolean_lit().map(|boolean| boolean.value);
+        boolean.ok_or_else(|| self.error("expected true or false, without quotes"))
+    }
+
+    pub fn positive(&self) -> Result<u32> {
+        // Through a float, because JSON may spell a whole number `6e4` or `60000.0`.
+        let number = self.value.as_number_lit().and_then(|number| number.value.parse::<f64>().ok());
+        let whole = number.filter(|number| number.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(number));
+        let expected = || self.error(format_args!("expected a whole number from 1 to {}, without quotes", u32::MAX));
+        whole.map(|number| number as u32).ok_or_else(expected)
+    }
+
+    pub fn list(&self) -> Result<Vec<Node<'a>>> {
+        let array = self.value.as_array().ok_or_else(|| self.error("expected a list in square brackets"))?;
+        let element = |(index, value): (usize, &'a Value<'a>)| Node {
+            document: self.document,
+            value,
+            path: format!("{}[{index}]", self.path),
+            offset: value.start(),
+        };
+        Ok(array.elements.iter().enumerate().map(element).collect())
+    }
+
+    pub fn strings(&self) -> Result<Vec<String>> {
+        self.list()?.iter().map(Node::string).collect()
+    }
+
+    /// An object's keys and values, in the file's order, without comments. A null value counts as absent.
+    pub fn entries(&self) -> Result<Vec<(&'a str, Node<'a>)>> {
+        let object = self.value.as_object().ok_or_else(|| self.error("expected an object in braces"))?;
+        let mut seen = std::collections::HashSet::new();
+        let mut entries = Vec::new();
+        for ObjectProp { name, value } in &object.properties {
+            let key = name.as_str();
+            let path = if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
+            let node = Node { document: self.document, value, path, offset: name.start() };
+            if is_comment(key) {
+                continue;
+            }
+            if !seen.insert(key) {
+                return Err(node.error("this key appears twice; keep one"));
+            }
+            if value.as_null_keyword().is_none() {
+                entries.push((key, node));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub fn table(&self) -> Result<Table<'a>> {
+        Ok(Table { entries: self.entries()?, known: Vec::new() })
+    }
+
+    pub fn has_no_effect(&self) {
+        self.document.without_effect.borrow_mut().push(self.path.clone());
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn take(&mut self, key: &'static str) -> Option<Node<'a>> {
+        self.known.push(key);
+        let index = self.entries.iter().position(|(name, _)| *name == key)?;
+        Some(self.entries.remove(index).1)
+    }
+
+    pub fn read<T>(&mut self, key: &'static str, read: impl FnOnce(&Node<'a>) -> Result<T>) -> Result<Option<T>> {
+        self.take(key).as_ref().map(read).transpose()
+    }
+
+    /// Judges the keys that nothing took. One that looks like a slip is an error, unless it is among `lookalikes`;
+    /// the rest are noted as having no effect. Call it before complaining of a missing key, which a slip may explain.
+    pub fn finish(self, lookalikes: &[&str]) -> Result<()> {
+        for (key, node) in &self.entries {
+            if let Some((owner, _)) = RESTRICTIONS.iter().find(|(_, keys)| keys.contains(key)) {
+                return Err(node.error(format_args!("this key belongs inside {owner}")));
+            }
+            if let Some(meant) = near_miss(key, &self.known).filter(|_| !lookalikes.contains(key)) {
+                return Err(node.error(format_args!("unknown key; did you mean `{meant}`?")));
+            }
+            node.has_no_effect();
+        }
+        Ok(())
+    }
+}
+
+/// People annotate strict JSON with keys such as `//`, `_comment` and `$schema`.
+fn is_comment(key: &str) -> bool {
+    key.starts_with("//") || key.starts_with("_comment") || matches!(key, "$comment" | "$schema")
+}
+
+/// The closest known key, if it differs only in case, punctuation and a letter or, in a long key, two.
+fn near_miss(key: &str, known: &[&'static str]) -> Option<&'static str> {
+    let letters = |key: &str| key.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let key = letters(key);
+    let distances = known.iter().map(|&known| (strsim::osa_distance(&key, &letters(known)), known));
+    distances.filter(|(distance, known)| *distance <= if known.len() < 8 { 1 } else { 2 }).min().map(|(_, known)| known)
+}

@@ -1,0 +1,35 @@
+//! A system prompt, written in the recipe or fetched from the address that stands in its place.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use url::Url;
+
+use super::document::Node;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const LARGEST: usize = 4 << 20;
+
+pub async fn read(node: &Node<'_>) -> Result<String> {
+    let text = node.string()?;
+    let lone_word = Some(text.trim()).filter(|word| !word.contains(char::is_whitespace));
+    match lone_word.and_then(|word| Url::parse(word).ok()).filter(|url| matches!(url.scheme(), "http" | "https")) {
+        Some(url) => fetch(url).await.map_err(|error| {
+            node.error(format_args!("cannot fetch the prompt: {error:#}. Check the address, or write the prompt here"))
+        }),
+        None => Ok(text),
+    }
+}
+
+async fn fetch(url: Url) -> Result<String> {
+    let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
+    // The address may hold a credential.
+    let anonymous = reqwest::Error::without_url;
+    let mut response = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(anonymous)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(anonymous)? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= LARGEST, "it is over the limit of 4 MiB");
+    }
+    Ok(encoding_rs::UTF_8.decode(&body).0.into_owned())
+}

@@ -1,0 +1,220 @@
+use std::io::{BufRead, BufReader, Write};
+use std::time::Duration;
+
+use channel_registry::Subscription;
+use mcpl_proto::Policy;
+use mcpl_transport::{Endpoint, Reconnect};
+use prose_routing::Mode;
+
+use super::model::ModelChoice;
+use super::*;
+
+fn environment(variables: &[(&str, &str)]) -> Environment {
+    Environment(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+}
+
+async fn parse(text: &str) -> Result<Recipe> {
+    let variables = [("ANTHROPIC_API_KEY", "sk-unit"), ("HIDDEN", "hidden-value")];
+    Recipe::parse("r.json", text, &environment(&variables)).await
+}
+
+fn with_agent(keys: &str) -> String {
+    format!("{{\"name\": \"r\",\n\"agent\": {{\n{keys}}}}}")
+}
+
+fn with_server(keys: &str) -> String {
+    format!("{{\"name\": \"r\", \"agent\": {{}},\n\"mcpServers\": {{\"s\": {{\n{keys}}}}}}}")
+}
+
+#[tokio::test]
+async fn each_error_names_the_file_line_and_key() {
+    let server = |keys: &str| with_server(&format!("\"command\": \"x\", {keys}"));
+    let cases = [
+        (String::new(), "r.json:1: the file is empty"),
+        ("[]".into(), "r.json:1: expected an object"),
+        ("{\n\"name\": \"r\"\n\"agent\": {}}".into(), "r.json:2:12: this is not valid JSON"),
+        ("[".repeat(100_000), "this is not valid JSON"),
+        (r#"{"agent": {}}"#.into(), "r.json:1: the recipe needs a `name`"),
+        (r#"{"name": " ", "agent": {}}"#.into(), "r.json:1: name: must not be empty"),
+        (r#"{"name": "r", "agents": []}"#.into(), "the recipe needs an `agent`"),
+        (r#"{"name": "r", "Agent": {}}"#.into(), "Agent: unknown key; did you mean `agent`?"),
+        (r#"{"name": "r", "agent": {}, "agents": []}"#.into(), "agents: give either"),
+        (r#"{"name": "r", "agents": [{}, {}]}"#.into(), "agents[1]: an earlier agent has the same `name`"),
+        (r#"{"name": "r", "agent": {}, "allowedTools": []}"#.into(), "allowedTools: this key belongs inside an agent"),
+        (
+            with_agent(r#""proserouting": "disabled""#),
+            "r.json:3: agent.proserouting: unknown key; did you mean `proseRouting`?",
+        ),
+        (with_agent(r#""allowed_tools": []"#), "did you mean `allowedTools`?"),
+        (with_agent(r#""disabledTools": []"#), "agent.disabledTools: this key belongs inside a server"),
+        (with_agent(r#""proseRouting": "explicit""#), r#""explicit" is not supported; use one of "locus", "disabled""#),
+        (with_agent(r#""provider": "bedrock""#), r#""anthropic", "openai-compatible", "openrouter", "mock""#),
+        (with_agent(r#""provider": "${HIDDEN}""#), r#"r.json:3: agent.provider: "${HIDDEN}" is not supported"#),
+        (with_agent(r#""provider": "openrouter", "model": "m""#), "r.json:2: agent: OPENROUTER_API_KEY is not set"),
+        (with_agent(r#""provider": "openai-compatible", "model": "m""#), "OPENAI_API_KEY is not set"),
+        (with_agent(r#""provider": "openai-compatible""#), "add a `model`"),
+        (with_agent(r#""baseUrl": "${HIDDEN}""#), "baseUrl must be an http"),
+        (with_agent(r#""name": "${UNSET}""#), "r.json:3: agent.name: the variable UNSET is not set"),
+        (with_agent("\"name\": \"a\",\n\"name\": \"b\""), "r.json:4: agent.name: this key appears twice"),
+        (with_agent(r#""maxTokens": "100""#), "agent.maxTokens: expected a whole number"),
+        (with_agent(r#""maxTokens": 1e99"#), "agent.maxTokens: expected a whole number"),
+        (with_agent(r#""speculativeChannelChunks": "true""#), "expected true or false"),
+        (with_agent(r#""timezone": "${HIDDEN}""#), "agent.timezone: unknown time zone"),
+        (with_agent(r#""servers": ["absent"]"#), "agent.servers[0]: `mcpServers` has no server with this id"),
+        (with_agent(r#""thinking": {"budgetTokens": 16384}"#), "agent.thinking: give a `budgetTokens` below"),
+        (with_server(""), "r.json:2: mcpServers.s: give a `command`"),
+        (with_server(r#""comand": "x""#), "r.json:3: mcpServers.s.comand: unknown key; did you mean `command`?"),
+        (with_server(r#""url": "https://${HIDDEN}""#), "mcpServers.s.url: expected an address that starts with ws://"),
+        (server(r#""url": "ws://localhost""#), "not both"),
+        (server(r#""transport": "websocket""#), "a `url` for websocket"),
+        (server(r#""disabledTool": ["x"]"#), "did you mean `disabledTools`?"),
+        (server(r#""disabledTools": "x""#), "mcpServers.s.disabledTools: expected a list"),
+        (server("\"args\": [\"a\",\n1]"), "r.json:4: mcpServers.s.args[1]: expected a string"),
+        (server(r#""disabledCapabilities": ["channel.publish"]"#), "disabledCapabilities[0]: this names no capability"),
+        (server(r#""enabledCapabilities": ["contextHooks"]"#), "enabledCapabilities[0]: this names no capability"),
+        (server(r#""requestTimeoutMs": 0"#), "requestTimeoutMs: expected a whole number from 1"),
+        (server(r#"}, "t": {"command": "x", "toolPrefix": "mcpl--s""#), "mcpServers.t: an earlier server has the same"),
+    ];
+    for (text, expected) in cases {
+        let error = parse(&text).await.err().unwrap_or_else(|| panic!("accepted, instead of {expected}")).to_string();
+        assert!(error.contains(expected) && !error.contains("hidden-value"), "{error}\ninstead of {expected}");
+    }
+}
+
+#[tokio::test]
+async fn keys_that_nothing_reads_are_listed_and_their_variables_are_not_needed() {
+    let recipe = parse(
+        r#"{"name": "r", "description": "d", "version": "1", "//": "a", "//": "b", "mcplServers": {}, "speech": {},
+            "agent": {"provider": "mock", "cacheTtl": "5m", "strategy": {"x": "${UNSET}"}, "speculativePlainSpeech": true},
+            "mcpServers": {"s": {"command": "x", "token": "${UNSET}", "source": {}, "args": null}},
+            "modules": {"wake": true}}"#,
+    );
+    let expected = "mcplServers speech mcpServers.s.source mcpServers.s.token agent.cacheTtl agent.strategy \
+                    agent.speculativePlainSpeech modules.wake";
+    assert_eq!(recipe.await.unwrap().without_effect.join(" "), expected);
+}
+
+#[test]
+fn variables_are_filled_in_once() {
+    let environment = environment(&[("A", "1"), ("EMPTY", ""), ("NESTED", "${A}")]);
+    for (text, expected) in [
+        ("${A}é${A}", Ok("1é1")),
+        ("[${EMPTY}]", Ok("[]")),
+        ("${A:-x} ${EMPTY:-x} ${UNSET:-x:-y} [${UNSET:-}]", Ok("1 x x:-y []")),
+        ("${NESTED}", Ok("${A}")),
+        ("$A ${} ${1} ${a.b} ${${A}} ${A", Ok("$A ${} ${1} ${a.b} ${1} ${A")),
+        ("${A} ${UNSET}", Err("UNSET")),
+    ] {
+        assert_eq!(environment.substitute(text), expected.map(String::from));
+    }
+}
+
+#[tokio::test]
+async fn a_bare_recipe_gets_the_defaults() {
+    let Recipe { agents, servers, .. } = parse(&with_server(r#""command": "x""#)).await.unwrap();
+    let (agent, server) = (&agents[0], &servers[0]);
+    assert_eq!((&*agent.name, &*agent.model.info().vendor, agent.routing), ("agent", "anthropic", Mode::Locus));
+    assert!(!agent.speculative_channel_chunks && agent.tools.allows("any") && server.tools.allows("any"));
+    assert_eq!((&*server.tool_prefix, &server.subscription), ("mcpl--s", &Subscription::Manual));
+    assert_eq!(
+        (server.spec.request_timeout, server.spec.reconnect),
+        (Duration::from_secs(60), Some(Reconnect::default()))
+    );
+    assert!(matches!(server.spec.endpoint, Endpoint::Command { inherit_env: false, .. }));
+}
+
+#[tokio::test]
+async fn every_key_reaches_the_configuration() {
+    let Recipe { agents, servers, without_effect, .. } = parse(
+        r#"{"name": "r",
+            "agents": [
+              {"name": "ada", "model": "m", "systemPrompt": "https://example.com is ours", "proseRouting": "disabled",
+               "speculativeChannelChunks": true, "allowedTools": [], "denyToolsAtDispatch": ["d"], "timezone": "UTC"},
+              {"name": "bo", "provider": "openai-compatible", "model": "m", "baseUrl": "http://localhost/v1", "servers": ["b"]}],
+            "mcpServers": {
+              "a": {"command": "c", "args": ["1"], "env": {"V": "${HIDDEN}"}, "inheritEnv": true, "toolPrefix": "p",
+                    "enabledTools": ["read*"], "disabledTools": ["read_all"], "enabledFeatureSets": [], "strict": true,
+                    "disabledFeatureSets": ["f"], "enabledCapabilities": ["inferenceRequest"], "disabledCapabilities": ["channels"],
+                    "requestTimeoutMs": 2e3, "reconnectIntervalMs": 1000, "reconnectMaxIntervalMs": 3000, "channelSubscription": "auto"},
+              "b": {"url": "mcpl://localhost", "token": "t", "tokenIn": "bearer", "reconnect": false, "channelSubscription": ["c"]}}}"#,
+    )
+    .await
+    .unwrap();
+    let ([ada, bo], [a, b]) = (&agents[..], &servers[..]) else { panic!("expected two of each") };
+    assert!(without_effect.is_empty());
+    assert_eq!(
+        (&*ada.system_prompt, &*ada.model.info().id, ada.routing),
+        ("https://example.com is ours", "m", Mode::Disabled)
+    );
+    assert!(ada.speculative_channel_chunks && !ada.tools.allows("any") && ada.deny_tools_at_dispatch == ["d"]);
+    assert_eq!((&*bo.model.info().vendor, &bo.servers), ("openai-compatible", &Some(vec!["b".into()])));
+
+    assert!(matches!(&a.spec.endpoint, Endpoint::Command { program, args, env, inherit_env: true }
+        if program == "c" && args == &["1"] && env["V"] == "hidden-value"));
+    assert_eq!(["read_one", "read_all", "write"].map(|tool| a.tools.allows(tool)), [true, false, false]);
+    let policy = Policy {
+        enabled_capabilities: vec!["inferenceRequest".into()],
+        disabled_capabilities: vec!["channels".into()],
+        enabled_feature_sets: Some(Vec::new()),
+        disabled_feature_sets: vec!["f".into()],
+        strict: true,
+    };
+    assert_eq!((&a.spec.policy, &*a.tool_prefix, &a.subscription), (&policy, "p", &Subscription::Auto));
+    let [interval, timeout, max_interval] = [1, 2, 3].map(Duration::from_secs);
+    assert_eq!((a.spec.request_timeout, a.spec.reconnect), (timeout, Some(Reconnect { interval, max_interval })));
+    assert!(matches!(b.spec.endpoint, Endpoint::Url { token: Some(_), bearer: true, .. }));
+    assert_eq!((b.spec.reconnect, &b.subscription), (None, &Subscription::Only(["c".into()].into())));
+}
+
+#[test]
+fn thinking_has_a_budget_only_if_the_recipe_gives_one() {
+    for (thinking, expected) in [
+        (r#"{"enabled": false, "budgetTokens": 2000}"#, None),
+        (r#"{"enabled": true}"#, Some(r#"{"type":"adaptive"}"#)),
+        (r#"{"enabled": true, "budgetTokens": 2000}"#, Some(r#"{"budget_tokens":2000,"type":"enabled"}"#)),
+        (
+            r#"{"type": "adaptive", "budgetTokens": 2000, "display": "omitted"}"#,
+            Some(r#"{"display":"omitted","type":"adaptive"}"#),
+        ),
+    ] {
+        let (text, environment) = (format!("{{\"thinking\": {thinking}}}"), environment(&[]));
+        let document = Document::parse("r.json", &text, &environment).unwrap();
+        let choice = ModelChoice::read(&mut document.root().table().unwrap(), &environment).unwrap();
+        assert_eq!(choice.config.thinking.as_ref().map(|raw| raw.get()), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_model_variable_overrides_the_recipe() {
+    let environment = environment(&[("ANTHROPIC_API_KEY", "sk-unit"), ("MODEL", "other")]);
+    let recipe = Recipe::parse("r.json", &with_agent(r#""model": "m""#), &environment).await.unwrap();
+    assert_eq!(recipe.agents[0].model.info().id, "other");
+}
+
+#[tokio::test]
+async fn each_name_gets_a_safe_folder_of_its_own() {
+    let mut folders = std::collections::HashSet::new();
+    for name in ["my-bot", "My-Bot", "my bot", "../my/bot", "..", "ボット", "${HIDDEN}", &"x".repeat(300)] {
+        let folder = parse(&format!(r#"{{"name": "{name}", "agent": {{}}}}"#)).await.unwrap().folder;
+        assert!(folder.len() < 64 && folder.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')));
+        assert!(!folder.contains("hidden-value") && folders.insert(folder));
+    }
+    assert!(folders.contains("my-bot"));
+}
+
+#[tokio::test]
+async fn a_prompt_that_is_an_address_is_fetched() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let recipe = with_agent(&format!(r#""systemPrompt": "http://{}/${{HIDDEN}}""#, listener.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for status in ["200 OK", "404 Not Found"] {
+            let (mut stream, _) = listener.accept().unwrap();
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 {status}\r\ncontent-length: 8\r\n\r\nBe kind.").unwrap();
+        }
+    });
+    assert_eq!(parse(&recipe).await.unwrap().agents[0].system_prompt, "Be kind.");
+    let error = parse(&recipe).await.err().unwrap().to_string();
+    assert!(error.starts_with("r.json:3: agent.systemPrompt: cannot fetch") && error.contains("404"), "{error}");
+    assert!(!error.contains("hidden-value"));
+}

@@ -1,0 +1,82 @@
+//! `mcpl-host run`: a recipe's agents, from start to a clean stop.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::store::SqliteStore;
+use agent_core::{Handle, Host, HostConfig, Module, Post};
+use anyhow::Result;
+use tokio::sync::mpsc;
+
+use crate::recipe::{Environment, Recipe};
+use crate::signals::StopSignals;
+use crate::terminal::{self, Terminal};
+
+/// With `LAST_OUTPUT_BOUND`, this fits in the 10 s that a container runtime allows before it kills.
+const STOP_BOUND: Duration = Duration::from_secs(8);
+const LAST_OUTPUT_BOUND: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The JSON file that describes the agents and their servers
+    recipe: PathBuf,
+    /// Where history is kept [default: data/<the recipe's name>]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Ignore standard input, and run until SIGTERM or SIGINT
+    #[arg(long)]
+    headless: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let mut signals = StopSignals::new(!args.headless && std::io::stdin().is_terminal())?;
+    let Some(recipe) = signals.or(Recipe::load(&args.recipe, &Environment::of_process())).await else { return Ok(()) };
+    let Recipe { folder, agents, servers, without_effect } = recipe?;
+    if !without_effect.is_empty() {
+        tracing::warn!("these keys in {} have no effect here: {}", args.recipe.display(), without_effect.join(", "));
+    }
+
+    let data_dir = args.data_dir.unwrap_or_else(|| PathBuf::from("data").join(folder));
+    let store = Arc::new(SqliteStore::open(&data_dir)?);
+    tracing::info!("history is kept in {}", data_dir.display());
+
+    let (terminal, input) = (!args.headless).then(Terminal::open).unzip();
+    let terminal = terminal.map(Arc::new);
+    let modules = terminal.iter().map(|terminal| Arc::clone(terminal) as Arc<dyn Module>).collect();
+    let ending = serve(HostConfig { store, agents, servers, modules }, input, &mut signals).await;
+
+    if let Some(terminal) = terminal {
+        // A slow reader gets every reply, unless the host was told to stop.
+        let bound = if matches!(ending, Ok(Ending::EndOfInput)) { Duration::MAX } else { LAST_OUTPUT_BOUND };
+        signals.or(tokio::time::timeout(bound, terminal.close())).await;
+    }
+    ending.map(drop)
+}
+
+enum Ending {
+    EndOfInput,
+    Signal,
+}
+
+async fn serve(config: HostConfig, input: Option<mpsc::Receiver<String>>, signals: &mut StopSignals) -> Result<Ending> {
+    let host = Host::start(config).await?;
+    let outcome = signals.or(converse(host.handle(), input)).await;
+    if outcome.is_none() {
+        tracing::info!("stopping");
+    }
+    host.stop(Some(STOP_BOUND)).await;
+    outcome.map_or(Ok(Ending::Signal), |result| result.map(|()| Ending::EndOfInput))
+}
+
+/// Hands each message to the primary agent, and after the last waits for the turns to finish.
+async fn converse(host: Handle, input: Option<mpsc::Receiver<String>>) -> Result<()> {
+    let Some(mut input) = input else { return std::future::pending().await };
+    while let Some(text) = input.recv().await {
+        host.post(Post { module: terminal::NAME.into(), author: "operator".into(), text, agent: None, wakes: true })
+            .await?;
+    }
+    host.idle().await;
+    Ok(())
+}

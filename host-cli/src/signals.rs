@@ -1,0 +1,28 @@
+//! The signals that ask the process to stop.
+
+use std::io;
+
+use futures_util::future::select_all;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// From its creation on, these signals no longer kill the process, and one that comes early is remembered.
+pub struct StopSignals(Vec<Signal>);
+
+impl StopSignals {
+    /// SIGTERM and SIGINT, and SIGHUP for a process that is of no use without its terminal. Handling SIGHUP in any
+    /// other would undo `nohup`.
+    pub fn new(needs_terminal: bool) -> io::Result<Self> {
+        let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
+        let kinds = kinds.into_iter().chain(needs_terminal.then(SignalKind::hangup));
+        kinds.map(signal).collect::<io::Result<_>>().map(Self)
+    }
+
+    /// Runs `work`, unless a signal comes first.
+    pub async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            _ = select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))) => None,
+            result = work => Some(result),
+        }
+    }
+}

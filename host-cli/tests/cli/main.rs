@@ -1,0 +1,6 @@
+//! Drives the built binary through pipes, as a script would.
+
+mod probe;
+mod recipes;
+mod run;
+mod support;

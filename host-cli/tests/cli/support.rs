@@ -1,0 +1,94 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStderr, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_mcpl-host");
+pub const MOCK: &str = r#"{"name": "echo", "agent": {"provider": "mock"}}"#;
+
+/// A working directory with `recipe.json` in it.
+pub struct Folder(TempDir);
+
+pub struct Running {
+    pub child: Child,
+    stderr: BufReader<ChildStderr>,
+    log: String,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Folder {
+    pub fn new(recipe: impl AsRef<[u8]>) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        std::fs::write(folder.path("recipe.json"), recipe).unwrap();
+        folder
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Starts the binary with only `PATH` and `env` in its environment.
+    pub fn start(&self, args: &[&str], env: &[(&str, &str)]) -> Running {
+        let mut command = Command::new(BINARY);
+        command.args(args).current_dir(&self.0).env_clear().envs(env.iter().copied());
+        command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Running { stderr: BufReader::new(child.stderr.take().unwrap()), child, log: String::new() }
+    }
+
+    pub fn start_host(&self, env: &[(&str, &str)]) -> Running {
+        self.start(&["run", "recipe.json"], env)
+    }
+
+    /// Runs the recipe to the end of `input`.
+    pub fn run(&self, input: &str, env: &[(&str, &str)]) -> Finished {
+        let mut running = self.start_host(env);
+        running.send(input);
+        running.finish()
+    }
+}
+
+impl Running {
+    pub fn send(&mut self, input: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    }
+
+    pub fn await_log(&mut self, words: &str) {
+        while !self.log.contains(words) {
+            assert!(self.stderr.read_line(&mut self.log).unwrap() > 0, "no {words:?} in {}", self.log);
+        }
+    }
+
+    /// Signals the process and waits for it, leaving its input open and its output unread.
+    pub fn stop(&mut self, signal: Signal) -> Option<i32> {
+        let _input = self.child.stdin.take();
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.child.wait().unwrap().code()
+    }
+
+    /// Ends the input and collects the rest.
+    pub fn finish(mut self) -> Finished {
+        drop(self.child.stdin.take());
+        let mut stdout = String::new();
+        if let Some(mut pipe) = self.child.stdout.take() {
+            pipe.read_to_string(&mut stdout).unwrap();
+        }
+        self.stderr.read_to_string(&mut self.log).unwrap();
+        Finished { code: self.child.wait().unwrap().code(), stdout, stderr: std::mem::take(&mut self.log) }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
