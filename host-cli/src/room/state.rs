@@ -1,0 +1,255 @@
+//! The room's rules. There is no I/O here, and the time is an argument.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use mcpl_proto::{
+    Author, CloseParams, CloseResult, Content, IncomingMessage, ListResult, OpenParams, OpenResult, PublishParams,
+    PublishResult, RpcError, SpeculativeParams, code, method,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use speculative_publish::{Cue, End, Receiver};
+
+use super::history::History;
+use super::{Channel, Line};
+
+/// How long a stream may stall before the voice gives up on it.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PERSON: &str = "guest";
+
+/// A room with one person and one host. After each call, show [`Room::take_events`].
+pub struct Room {
+    /// Keeps message ids apart from those of an earlier run, which a host remembers.
+    run: i64,
+    messages: u64,
+    history: History,
+    closed: HashSet<Channel>,
+    receiver: Receiver,
+    /// The stream whose words were shown last, until it ends.
+    speaking: Option<String>,
+    last_said: Option<Instant>,
+    events: Vec<Event>,
+}
+
+/// Something for the person to see or hear. Its text comes from outside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The agent's first word follows, `after` so long since the person's latest message.
+    Began {
+        channel: Channel,
+        after: Option<Duration>,
+    },
+    /// More of what the agent began. It may stop in the middle of a word.
+    Words(String),
+    Ended,
+    /// The voice falls silent: its words were withdrawn, or never confirmed.
+    Silenced,
+    /// News of the room itself.
+    Notice(String),
+}
+
+impl Room {
+    pub fn new(started: Timestamp) -> Self {
+        Self {
+            run: started.as_millisecond(),
+            messages: 0,
+            history: History::default(),
+            closed: HashSet::new(),
+            receiver: Receiver::new(PATIENCE),
+            speaking: None,
+            last_said: None,
+            events: Vec::new(),
+        }
+    }
+
+    pub fn take_events(&mut self) -> impl Iterator<Item = Event> {
+        self.events.drain(..)
+    }
+
+    /// Takes what the person says, and gives the message for the host unless the channel is closed.
+    pub fn say(&mut self, now: Instant, timestamp: Timestamp, line: Line) -> Option<IncomingMessage> {
+        let Line { channel, text } = line;
+        self.history.record(channel, PERSON, &text);
+        if self.closed.contains(&channel) {
+            self.notice(format!("Not sent: the agent has closed {channel}."));
+            return None;
+        }
+        self.last_said = Some(now);
+        let attention = if channel == Channel::Transcript { "chat:ambient" } else { "chat:addressed" };
+        Some(IncomingMessage {
+            channel_id: channel.id().to_owned(),
+            message_id: self.message_id(),
+            author: Author { id: PERSON.to_owned(), name: PERSON.to_owned() },
+            timestamp: timestamp.to_string(),
+            content: vec![Content::text(text)],
+            tags: vec!["chat:from-human".to_owned(), attention.to_owned()],
+            ..Default::default()
+        })
+    }
+
+    /// Takes a request or a notification from the host, and gives the answer. `params` is JSON.
+    pub fn handle(&mut self, now: Instant, name: &str, params: &str) -> Result<Value, RpcError> {
+        match name {
+            method::TOOLS_LIST => Ok(History::tools()),
+            method::TOOLS_CALL => answer(self.history.call(&read(params)?)),
+            method::CHANNELS_LIST => answer(ListResult { channels: Channel::ALL.map(Channel::descriptor).into() }),
+            method::CHANNELS_OPEN => answer(self.open(&read(params)?)?),
+            method::CHANNELS_CLOSE => answer(self.close(&read(params)?)?),
+            method::CHANNELS_PUBLISH => answer(self.publish(now, &read(params)?)),
+            method::CHANNELS_OUTGOING_CHUNK | method::CHANNELS_OUTGOING_COMPLETE => {
+                self.early_speech(now, name, &read(params)?);
+                Ok(Value::Null)
+            }
+            _ => Err(RpcError::method_not_found(name)),
+        }
+    }
+
+    /// When to call [`Room::expire`] next.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.receiver.deadline()
+    }
+
+    /// Silences the streams that have stalled.
+    pub fn expire(&mut self, now: Instant) {
+        for stream in self.receiver.expire(now) {
+            self.voice(now, Some(&stream), Some(Cue::Silence));
+        }
+    }
+
+    /// Forgets the host's streams and choices. The next host sees the history.
+    pub fn host_left(&mut self) {
+        if self.speaking.take().is_some() {
+            self.events.push(Event::Silenced);
+        }
+        self.receiver = Receiver::new(PATIENCE);
+        self.closed.clear();
+    }
+
+    fn open(&mut self, params: &OpenParams) -> Result<OpenResult, RpcError> {
+        let channel = known(&params.channel_id)?;
+        if self.closed.remove(&channel) {
+            self.notice(format!("The agent opened {channel}."));
+        }
+        Ok(OpenResult { channel: Some(channel.descriptor()), ..Default::default() })
+    }
+
+    fn close(&mut self, params: &CloseParams) -> Result<CloseResult, RpcError> {
+        let channel = known(&params.channel_id)?;
+        if self.closed.insert(channel) {
+            self.notice(format!("The agent closed {channel}."));
+        }
+        Ok(CloseResult { closed: true })
+    }
+
+    /// A refusal is `delivered: false` and not an error, since only that tells a host that nothing was posted.
+    fn publish(&mut self, now: Instant, params: &PublishParams) -> PublishResult {
+        match self.post(now, params) {
+            Ok(()) => PublishResult {
+                delivered: Some(true),
+                message_id: Some(self.message_id()),
+                partial: params.content.iter().any(|block| block.as_text().is_none()),
+                ..Default::default()
+            },
+            Err(reason) => PublishResult { delivered: Some(false), reason: Some(reason), ..Default::default() },
+        }
+    }
+
+    fn post(&mut self, now: Instant, params: &PublishParams) -> Result<(), String> {
+        let channel = params.channel_id.parse()?;
+        let text = params.content.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n");
+        if text.trim().is_empty() {
+            return Err("the room takes only text, and there was none".to_owned());
+        }
+        if let Some(Some(_)) = params.thread_id {
+            return Err("the room has no threads".to_owned());
+        }
+        match channel {
+            Channel::Transcript => return Err("the transcript is inbound-only".to_owned()),
+            Channel::Text => {
+                self.begin(now, channel);
+                self.events.extend([Event::Words(text.clone()), Event::Ended]);
+            }
+            Channel::Voice => {
+                let stream = params.stream_id.as_deref();
+                let cue = self.receiver.publish(stream, &text);
+                self.voice(now, stream, cue);
+                self.finish(stream);
+            }
+        }
+        self.history.record(channel, &params.conversation_id, &text);
+        Ok(())
+    }
+
+    fn early_speech(&mut self, now: Instant, name: &str, params: &SpeculativeParams) {
+        // The ordinary forms of these notifications only preview a publish, which the room waits for.
+        if !params.speculative || params.channel_id != Channel::Voice.id() {
+            return;
+        }
+        let SpeculativeParams { stream_id, content, .. } = params;
+        if name == method::CHANNELS_OUTGOING_CHUNK {
+            let cue = params.seq.and_then(|seq| self.receiver.chunk(now, stream_id, seq, content));
+            self.voice(now, Some(stream_id), cue);
+        } else {
+            let end = if params.cancelled { End::Cancelled } else { End::Complete(content) };
+            let cue = self.receiver.end(stream_id, end);
+            self.voice(now, Some(stream_id), cue);
+            self.finish(Some(stream_id));
+        }
+    }
+
+    /// Obeys a cue. Every `Began` is closed by an `Ended` or a `Silenced` before the next, even if streams interleave.
+    fn voice(&mut self, now: Instant, stream: Option<&str>, cue: Option<Cue<'_>>) {
+        let Some(cue) = cue else { return };
+        let stream = stream.unwrap_or_default();
+        if let Cue::Silence | Cue::Replace(_) = cue {
+            match self.speaking.take_if(|speaking| speaking == stream) {
+                Some(_) => self.events.push(Event::Silenced),
+                None => self.notice("The agent withdrew some of its earlier speech.".to_owned()),
+            }
+        }
+        if let Cue::Speak(words) | Cue::Replace(words) = cue {
+            if self.speaking.as_deref() != Some(stream) {
+                self.begin(now, Channel::Voice);
+                self.speaking = Some(stream.to_owned());
+            }
+            self.events.push(Event::Words(words.to_owned()));
+        }
+    }
+
+    fn begin(&mut self, now: Instant, channel: Channel) {
+        if self.speaking.take().is_some() {
+            self.events.push(Event::Ended);
+        }
+        let after = self.last_said.map(|said| now.saturating_duration_since(said));
+        self.events.push(Event::Began { channel, after });
+    }
+
+    fn finish(&mut self, stream: Option<&str>) {
+        if self.speaking.take_if(|speaking| speaking == stream.unwrap_or_default()).is_some() {
+            self.events.push(Event::Ended);
+        }
+    }
+
+    fn notice(&mut self, text: String) {
+        self.events.push(Event::Notice(text));
+    }
+
+    fn message_id(&mut self) -> String {
+        self.messages += 1;
+        format!("{}-{}", self.run, self.messages)
+    }
+}
+
+fn known(id: &str) -> Result<Channel, RpcError> {
+    id.parse().map_err(|why: String| RpcError::new(code::UNKNOWN_CHANNEL, why))
+}
+
+fn read<T: DeserializeOwned>(params: &str) -> Result<T, RpcError> {
+    serde_json::from_str(params).map_err(|error| RpcError::new(code::INVALID_PARAMS, error.to_string()))
+}
+
+fn answer(result: impl Serialize) -> Result<Value, RpcError> {
+    serde_json::to_value(result).map_err(|error| RpcError::new(code::INTERNAL_ERROR, error.to_string()))
+}

@@ -1,0 +1,170 @@
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use mcpl_proto::{code, method};
+use serde_json::{Value, json};
+
+use super::console::Screen;
+use super::{Room, door};
+
+type Call = (&'static str, Value);
+
+struct Scene {
+    room: Room,
+    now: Instant,
+}
+
+impl Scene {
+    fn new() -> Self {
+        Self { room: Room::new(Timestamp::UNIX_EPOCH), now: Instant::now() }
+    }
+
+    fn call(&mut self, (name, params): Call) -> Value {
+        self.room.handle(self.now, name, &params.to_string()).unwrap_or_else(|error| json!(error.code))
+    }
+
+    fn say(&mut self, line: &str) -> bool {
+        self.room.say(self.now, Timestamp::UNIX_EPOCH, line.parse().unwrap()).is_some()
+    }
+
+    fn recent(&mut self, arguments: Value) -> (String, bool) {
+        let answer = self.call((method::TOOLS_CALL, json!({ "name": "recent_messages", "arguments": arguments })));
+        (answer["content"][0]["text"].as_str().unwrap().to_owned(), answer["isError"] == true)
+    }
+
+    fn shown(&mut self) -> String {
+        let mut screen = Screen::default();
+        self.room.take_events().map(|event| screen.render(&event)).collect()
+    }
+}
+
+fn with(mut call: Call, key: &str, value: Value) -> Call {
+    call.1[key] = value;
+    call
+}
+
+fn chunk(stream: &str, seq: u64, content: &str) -> Call {
+    let params =
+        json!({ "channelId": "voice", "streamId": stream, "seq": seq, "content": content, "speculative": true });
+    (method::CHANNELS_OUTGOING_CHUNK, params)
+}
+
+fn complete(stream: &str, content: &str) -> Call {
+    (method::CHANNELS_OUTGOING_COMPLETE, chunk(stream, 0, content).1)
+}
+
+fn cancel(stream: &str) -> Call {
+    with(complete(stream, ""), "cancelled", json!(true))
+}
+
+fn post(channel: &str, text: &str) -> Call {
+    let content = json!([{ "type": "text", "text": text }]);
+    (method::CHANNELS_PUBLISH, json!({ "conversationId": "ada", "channelId": channel, "content": content }))
+}
+
+fn settle(stream: &str, text: &str) -> Call {
+    with(post("voice", text), "streamId", json!(stream))
+}
+
+#[test]
+fn each_word_is_spoken_once_and_withdrawn_speech_is_cut_off() {
+    for (calls, expected) in [
+        (vec![post("voice", "Hi"), post("voice", "Hi")], "[voice] Hi\n[voice] Hi\n"),
+        (vec![chunk("a", 0, "Hel"), settle("a", "Hello"), complete("a", "Hello")], "[voice] Hello\n"),
+        (vec![chunk("a", 0, "Hi"), chunk("a", 0, "Hi"), settle("a", "Hi")], "[voice] Hi\n"),
+        (vec![chunk("a", 0, "Hel"), cancel("a"), chunk("a", 1, "lo")], "[voice] Hel [cut off]\n"),
+        (vec![chunk("a", 0, "No"), settle("a", "Yes")], "[voice] No [cut off]\n[voice] Yes\n"),
+        (vec![chunk("a", 0, "A"), post("text", "B"), settle("a", "AC")], "[voice] A\n[text] B\n[voice] C\n"),
+        (
+            vec![chunk("a", 0, "A"), chunk("b", 0, "B"), cancel("a")],
+            "[voice] A\n[voice] B\n* The agent withdrew some of its earlier speech.\n",
+        ),
+        (vec![with(chunk("a", 0, "Hi"), "channelId", json!("transcript"))], ""),
+        (vec![with(chunk("a", 0, "Hi"), "speculative", json!(false))], ""),
+    ] {
+        let mut scene = Scene::new();
+        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        assert_eq!(scene.shown(), expected);
+    }
+}
+
+#[test]
+fn the_first_word_is_timed_and_a_stalled_stream_falls_silent() {
+    let mut scene = Scene::new();
+    scene.say("voice=Hello?");
+    scene.now += Duration::from_millis(1250);
+    scene.call(chunk("a", 0, "Well"));
+    scene.room.expire(scene.room.deadline().unwrap());
+    assert_eq!(scene.shown(), "[voice, first word after 1.25 s] Well [cut off]\n");
+    assert_eq!(scene.room.deadline(), None);
+}
+
+#[test]
+fn a_new_host_may_reuse_a_stream_id() {
+    let mut scene = Scene::new();
+    scene.call(chunk("a", 0, "One"));
+    scene.room.host_left();
+    scene.call(chunk("a", 0, "Two"));
+    assert_eq!(scene.shown(), "[voice] One [cut off]\n[voice] Two");
+}
+
+#[test]
+fn a_refused_post_shows_nothing_and_says_why() {
+    for (call, why) in [
+        (post("transcript", "Hi"), "inbound-only"),
+        (post("attic", "Hi"), "no channel `attic`"),
+        (post("text", " "), "only text"),
+        (with(post("text", "Hi"), "threadId", json!("t")), "no threads"),
+    ] {
+        let mut scene = Scene::new();
+        let answer = scene.call(call);
+        assert_eq!((&answer["delivered"], answer.get("messageId")), (&json!(false), None));
+        assert!(answer["reason"].as_str().unwrap().contains(why), "{answer}");
+        assert_eq!(scene.shown(), "");
+    }
+}
+
+#[test]
+fn a_post_that_loses_its_image_is_partial() {
+    let answer = Scene::new().call(with(post("text", ""), "content", json!(["Look", { "type": "image" }])));
+    assert_eq!((&answer["delivered"], &answer["partial"]), (&json!(true), &json!(true)));
+}
+
+#[test]
+fn a_closed_channel_sends_nothing_but_can_be_read_with_the_tool() {
+    let mut scene = Scene::new();
+    assert_eq!(scene.call((method::CHANNELS_CLOSE, json!({ "channelId": "text" })))["closed"], true);
+    assert!(!scene.say("text=Anyone?"));
+    assert!(scene.say("voice=Hello"));
+    assert_eq!(scene.recent(json!({ "channel": "text" })), ("[text] guest: Anyone?".to_owned(), false));
+    assert_eq!(scene.call((method::CHANNELS_OPEN, json!({ "channelId": "text" })))["channel"]["id"], "text");
+    assert!(scene.say("text=Now?"));
+    for name in [method::CHANNELS_OPEN, method::CHANNELS_CLOSE] {
+        assert_eq!(scene.call((name, json!({ "channelId": "attic" }))), code::UNKNOWN_CHANNEL);
+    }
+}
+
+#[test]
+fn history_is_bounded_and_bad_arguments_fail_the_call() {
+    let mut scene = Scene::new();
+    (0..300).for_each(|n| assert!(scene.say(&format!("text={n}"))));
+    scene.call(post("voice", &"é".repeat(5000)));
+    assert_eq!(scene.recent(json!({ "limit": 999 })).0.lines().count(), 200);
+    let expected = format!("[text] guest: 299\n[voice] ada: {} [cut]", "é".repeat(4000));
+    assert_eq!(scene.recent(json!({ "limit": 2 })).0, expected);
+    for arguments in [json!({ "limit": -1 }), json!({ "channel": "attic" }), json!("text")] {
+        assert!(scene.recent(arguments).1);
+    }
+}
+
+#[test]
+fn an_address_is_loopback_unless_it_says_otherwise() {
+    for (text, expected) in [
+        ("7411", Some("127.0.0.1:7411")),
+        ("localhost:1", Some("127.0.0.1:1")),
+        ("0.0.0.0:2", Some("0.0.0.0:2")),
+        ("70000", None),
+    ] {
+        assert_eq!(door::address(text).ok().map(|address| address.to_string()).as_deref(), expected);
+    }
+}
