@@ -17,7 +17,7 @@ pub trait Model: Send + Sync + 'static {
 
 /// A history that only grows, so that each request extends the last. That keeps prompt caches and signed thinking
 /// valid, and lets a provider encode each entry once.
-pub trait Conversation: Send {
+pub trait Conversation: Send + Sync {
     /// Appends an entry. Neighbouring entries from the user's side form one message.
     fn push(&mut self, entry: &Entry);
 
@@ -68,7 +68,10 @@ pub enum Entry {
 pub enum Part {
     Text(String),
     /// `data` is base64.
-    Image { media_type: String, data: String },
+    Image {
+        media_type: String,
+        data: String,
+    },
 }
 
 /// Content that the model wrote.
@@ -77,7 +80,12 @@ pub enum Part {
 pub enum Block {
     Text(String),
     /// `arguments` is always a JSON object.
-    Call { id: String, name: String, arguments: Box<RawValue>, attached: Option<Opaque> },
+    Call {
+        id: String,
+        name: String,
+        arguments: Box<RawValue>,
+        attached: Option<Opaque>,
+    },
     Reasoning(Opaque),
 }
 
@@ -91,14 +99,30 @@ pub struct Opaque {
 /// A step of a response. `block` numbers the response's blocks, rising in the order in which they were written.
 #[derive(Clone, Debug)]
 pub enum Event {
-    Text { block: usize, text: String },
+    Text {
+        block: usize,
+        text: String,
+    },
     /// `id` is unique in the response and matches `^[a-zA-Z0-9_-]{1,64}$`.
-    CallStarted { block: usize, id: String, name: String },
+    CallStarted {
+        block: usize,
+        id: String,
+        name: String,
+    },
     /// Raw argument text, which may split an escape.
-    Arguments { block: usize, fragment: String },
+    Arguments {
+        block: usize,
+        fragment: String,
+    },
     /// Attaches to the call at `block`, or else is a whole reasoning block of its own.
-    Opaque { block: usize, opaque: Opaque },
-    Finished { stop: Stop, usage: Usage },
+    Opaque {
+        block: usize,
+        opaque: Opaque,
+    },
+    Finished {
+        stop: Stop,
+        usage: Usage,
+    },
 }
 
 /// Why a response ended.
@@ -123,6 +147,27 @@ pub struct Usage {
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+}
+
+impl From<Usage> for mcpl_proto::Usage {
+    fn from(Usage { input_tokens, output_tokens, .. }: Usage) -> Self {
+        Self { input_tokens, output_tokens }
+    }
+}
+
+impl From<ModelInfo> for mcpl_proto::ModelInfo {
+    fn from(ModelInfo { id, vendor, context_window }: ModelInfo) -> Self {
+        Self { id, vendor, context_window, capabilities: Vec::new() }
+    }
 }
 
 /// A failed attempt.

@@ -82,6 +82,11 @@ impl Registry {
         server.step(id, Some(Forced { history }))
     }
 
+    /// Whether the channel's server could be asked to open it now.
+    pub fn can_open(&self, id: &ChannelRef) -> bool {
+        self.servers.get(&id.server).is_some_and(|server| server.may_open(id).is_ok())
+    }
+
     /// Hands out a channel of this server that needs a request, each once until it changes or a request finishes.
     pub fn next_unsettled(&mut self, server: &str) -> Option<ChannelRef> {
         let server = self.servers.get_mut(server)?;

@@ -144,6 +144,13 @@ impl Slot {
     }
 }
 
+impl Pending {
+    /// The request's id on the wire.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+}
+
 impl Future for Pending {
     type Output = Result<Box<RawValue>, RequestError>;
 

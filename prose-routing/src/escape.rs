@@ -55,7 +55,7 @@ const TAGS: &[&str] = &[
 ];
 
 /// All of `text` as a JSON string that opens no tag and breaks no line.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     let json = serde_json::Value::from(text).to_string();
     // JSON leaves these three line breaks as they are.
     let json = json.replace('\u{85}', r"\u0085").replace('\u{2028}', r"\u2028").replace('\u{2029}', r"\u2029");

@@ -36,7 +36,7 @@ mod notice;
 mod round;
 mod turn;
 
-pub use escape::{defang, excerpt, one_line};
+pub use escape::{defang, excerpt, one_line, quote};
 pub use ledger::{Delivery, Fate, Piece, PieceId};
 pub use locus::{Locus, Told};
 pub use notice::{Invitation, Notice};

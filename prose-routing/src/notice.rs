@@ -98,6 +98,22 @@ impl Notice {
         )
     }
 
+    /// A response ended for a reason that the host does not know, so its call of `tool` was dropped.
+    pub fn tool_call_dropped(tool: &str, stop_reason: &str) -> Self {
+        let (tool, stop_reason) = (excerpt(tool), excerpt(stop_reason));
+        Self::new(
+            "tool-call-dropped",
+            format!("Your response ended with {stop_reason}, so your {tool} call did not run."),
+        )
+    }
+
+    /// A new turn takes up a message that an earlier turn read but did not finish with.
+    pub fn turn_retried(author: &str, text: &str) -> Self {
+        let (author, text) = (excerpt(author), excerpt(text));
+        let advice = "Do not repeat what you already sent.";
+        Self::new("turn-resumed", format!("This turn takes up the earlier message from {author}: {text}. {advice}"))
+    }
+
     /// The provider marked a response as a refusal, and it was discarded.
     pub fn response_refused() -> Self {
         Self::new("response-refused", "The provider stopped your last response as a refusal, so the host discarded it.")

@@ -17,7 +17,7 @@ use super::images::ImageBudget;
 use crate::model::{Block, Conversation, Entry, Event, ModelError, Part};
 
 /// A provider's wire format. What it is given is already valid: it has only to spell it.
-pub(super) trait Dialect: Send + 'static {
+pub(super) trait Dialect: Send + Sync + 'static {
     /// Writes the results of the last response's calls, then `parts`. At least one of the two is not empty.
     fn write_user(&self, results: &[CallResult], parts: &[Part], messages: &mut Messages);
 

@@ -119,9 +119,6 @@ impl Endpoint {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        // This fails only if the program has already chosen its cryptography, and then that is used.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = Client::builder()
             .user_agent(concat!("mcpl-host/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())

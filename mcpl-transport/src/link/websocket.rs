@@ -32,8 +32,7 @@ impl Link {
 
     pub(crate) async fn dial(request: Request) -> Result<Self, String> {
         // Without this, rustls panics in a program that also links its other provider.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds without CMake")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let address = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let dialled = tokio_tungstenite::connect_async_tls_with_config(request, Some(limits()), true, None);
         let cause = match timeout(OPEN_TIMEOUT, dialled).await {

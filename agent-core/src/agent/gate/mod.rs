@@ -1,0 +1,181 @@
+//! The only code that sends an agent's words to a server.
+//!
+//! Every send ends the same way: lock the registry, get a permit, enqueue, unlock. There is no `await` in between, and
+//! the permit is not `Send`, so one cannot be added.
+
+mod early;
+mod outgoing;
+
+use std::sync::Arc;
+
+use channel_registry::{ChannelRef, Generation, Outcome, Permit, Refusal, Thread, Use};
+use mcpl_proto::{Content, PublishParams, method};
+use mcpl_transport::Pending;
+use prose_routing::Notice;
+
+pub(super) use early::{EarlyCall, notice_after_crash};
+pub(super) use outgoing::Outgoing;
+
+use super::journal::Journal;
+use super::tools::PUBLISH_TOOL;
+use crate::config::AgentConfig;
+use crate::hub::{Hub, Link, State};
+use crate::message::Destination;
+use crate::request::{Reply, Room};
+use crate::trace::{Logged, Trace};
+
+/// One agent's way out.
+#[derive(Clone)]
+pub(super) struct Gate {
+    hub: Arc<Hub>,
+    speaker: Arc<AgentConfig>,
+}
+
+/// How the agent said the words.
+pub(super) enum Via<'a> {
+    /// As plain speech, which opens a closed channel and leaves a notice of that here.
+    Speech(&'a mut Vec<String>),
+    /// In a `channel_publish` call, some of which may have streamed already.
+    Call(&'a mut EarlyCall),
+}
+
+/// A channel on one particular connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Recipient {
+    channel: ChannelRef,
+    generation: Generation,
+}
+
+impl Gate {
+    pub fn new(hub: Arc<Hub>, speaker: Arc<AgentConfig>) -> Self {
+        Self { hub, speaker }
+    }
+
+    /// Publishes `text`, once the journal's staged writes, which must record the attempt, are committed.
+    pub async fn publish(&self, to: &Destination, text: &str, via: Via<'_>, journal: &mut Journal) -> Outcome {
+        let outcome = self
+            .try_publish(to, text, via, journal)
+            .await
+            .unwrap_or_else(|reason| Outcome::Failed { reason, detail: None });
+        self.report(&to.channel, text, &outcome);
+        outcome
+    }
+
+    /// An error is why nothing was sent.
+    async fn try_publish(
+        &self,
+        to: &Destination,
+        text: &str,
+        mut via: Via<'_>,
+        journal: &mut Journal,
+    ) -> Result<Outcome, String> {
+        let id = &to.channel;
+        self.authorize(id, matches!(via, Via::Call(_)))?;
+        let generation = self.hub.lock().registry.permit(id, Use::Publish).map_err(reason)?.generation();
+        let recipient = Recipient { channel: id.clone(), generation };
+        if let Via::Call(call) = &mut via {
+            call.aim(&recipient, text)?;
+        }
+        journal.commit().await.map_err(|error| format!("the host could not store the attempt: {error}"))?;
+        if let Via::Speech(notices) = &mut via {
+            let agent = &self.speaker.name;
+            if self.hub.open_for_words(id, |registry| registry.open_for_speech(id, agent).map_err(reason)).await? {
+                notices.push(Notice::opened_by_speech(&self.hub.lock().describe(id)).into());
+            }
+        }
+        // Twice only for a legacy server that turns out to take a publish as a notification alone.
+        loop {
+            let room = self
+                .hub
+                .room(&id.server)
+                .await
+                .map_err(|why| format!("nothing was sent to server {:?}: {why}", id.server));
+            let stream_id = match &mut via {
+                Via::Call(call) if room.is_ok() => call.release()?,
+                _ => None,
+            };
+            let Some((pending, thread)) = self.enqueue(&recipient, room, to, text, stream_id)? else {
+                return Ok(Outcome::notified());
+            };
+            let reply = Reply::of(&id.server, method::CHANNELS_PUBLISH, pending).await;
+            let answer = reply.answer();
+            if !self.hub.lock().registry.fall_back_to_notifications(&id.server, generation, &answer) {
+                return Ok(Outcome::classify(&id.server, &thread, &answer));
+            }
+        }
+    }
+
+    /// The last check and the send. `None` if the publish went as a notification.
+    fn enqueue(
+        &self,
+        recipient: &Recipient,
+        room: Result<Room, String>,
+        to: &Destination,
+        text: &str,
+        stream_id: Option<String>,
+    ) -> Result<Option<(Pending, Thread)>, String> {
+        let state = self.hub.lock();
+        // The registry's refusal says more than a lack of room does, so it comes first.
+        let (permit, _) = recipient.permit(&state, Use::Publish).map_err(reason)?;
+        let Room { slot, time_left, .. } = room?;
+        let thread = permit.thread(to.thread.as_deref());
+        let params = PublishParams {
+            conversation_id: self.speaker.name.clone(),
+            channel_id: to.channel.channel.to_string(),
+            content: vec![Content::text(text)],
+            thread_id: thread.to_param(),
+            stream_id,
+        };
+        if permit.publishes_by_notification() {
+            slot.notify(method::CHANNELS_PUBLISH, &params);
+            return Ok(None);
+        }
+        Ok(Some((slot.request(method::CHANNELS_PUBLISH, &params, time_left), thread)))
+    }
+
+    /// The agent's own authority, which judges a publish and its early chunks alike.
+    fn authorize(&self, id: &ChannelRef, by_call: bool) -> Result<(), String> {
+        if by_call && !self.speaker.may_call(PUBLISH_TOOL) {
+            return Err(format!("you may not call {PUBLISH_TOOL}"));
+        }
+        self.speaker.reach(&id.server)
+    }
+
+    fn report(&self, id: &ChannelRef, text: &str, outcome: &Outcome) {
+        let (conversation_id, server_id, channel_id) =
+            (self.speaker.name.clone(), id.server.clone(), id.channel.clone());
+        let (kind, reason, detail) = match outcome.clone() {
+            Outcome::Delivered { message_id, .. } => {
+                let (delivered, text_len) = (true, text.chars().count());
+                let routed =
+                    Trace::SpeechRouted { conversation_id, server_id, channel_id, delivered, text_len, message_id };
+                return self.hub.trace(routed);
+            }
+            Outcome::Failed { reason, detail } => ("failed", reason, detail),
+            Outcome::Unknown { reason, detail } => ("unknown", reason, detail),
+        };
+        if !outcome.is_notified() {
+            let channel = Logged(&channel_id);
+            tracing::warn!(agent = %conversation_id, server = %server_id, %channel, ?reason, "a post's outcome is {kind}");
+        }
+        self.hub.trace(Trace::SpeechRouteFailed {
+            conversation_id,
+            server_id,
+            channel_id,
+            outcome: kind,
+            reason,
+            detail,
+        });
+    }
+}
+
+impl Recipient {
+    fn permit<'a>(&self, state: &'a State, purpose: Use) -> Result<(Permit<'a>, &'a Link), Refusal> {
+        let permit = state.registry.permit_on(self.generation, &self.channel, purpose)?;
+        Ok((permit, state.link(&self.channel.server).ok_or_else(|| Refusal::Offline(self.channel.clone()))?))
+    }
+}
+
+fn reason(refusal: Refusal) -> String {
+    refusal.to_string()
+}

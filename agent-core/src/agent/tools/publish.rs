@@ -1,0 +1,80 @@
+//! The `channel_publish` tool.
+
+use channel_registry::Outcome;
+use serde_json::{Value, json};
+use speculative_publish::{Delivery, PublishArgs};
+
+use super::set::definition;
+use crate::agent::gate::{EarlyCall, Via};
+use crate::agent::turn::Turn;
+use crate::message::Destination;
+use crate::model::ToolDefinition;
+
+pub const PUBLISH_TOOL: &str = "channel_publish";
+
+pub(super) fn define(speaks_early: bool) -> ToolDefinition {
+    let channel = ("channelId", "string", "Where to post. By default, this turn's channel.");
+    let content = ("content", "string", "The text to post.");
+    if !speaks_early {
+        return definition(PUBLISH_TOOL, "Post a message in a channel.", &[channel, content], &["content"]);
+    }
+    let description = "Post a message in a channel. Write channelId and serverId before content: a voice channel then \
+                       speaks the text as you write it, and it cannot be taken back.";
+    let server = ("serverId", "string", "The channel's server. Write it before content.");
+    ToolDefinition { eager: true, ..definition(PUBLISH_TOOL, description, &[channel, server, content], &["content"]) }
+}
+
+impl Turn<'_> {
+    pub(super) async fn publish(&mut self, mut call: EarlyCall) -> Result<Value, String> {
+        let (to, text) = match call.finish().map_err(|error| error.to_string()).and_then(|args| self.address(args)) {
+            Ok(post) => post,
+            Err(why) => {
+                self.end_stream(call, Delivery::NotDelivered);
+                return Err(why);
+            }
+        };
+        self.stage();
+        let outcome = self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await;
+        let delivery = match outcome {
+            Outcome::Delivered { partial: false, .. } => Delivery::Delivered,
+            Outcome::Failed { .. } => Delivery::NotDelivered,
+            Outcome::Delivered { partial: true, .. } | Outcome::Unknown { .. } => Delivery::Unknown,
+        };
+        self.end_stream(call, delivery);
+        if delivery != Delivery::NotDelivered {
+            self.sent_to(&to.channel);
+        }
+        let name = || self.agent.hub.lock().describe(&to.channel);
+        match outcome {
+            Outcome::Delivered { message_id, partial } => {
+                let mut result = json!({ "delivered": true, "channelId": to.channel.channel, "messageId": message_id });
+                if partial {
+                    result["partial"] = "The server posted only part of the text.".into();
+                }
+                Ok(result)
+            }
+            Outcome::Failed { reason, .. } => {
+                Err(format!("The post to {} failed, and nothing was posted: {reason}", name()))
+            }
+            Outcome::Unknown { reason, .. } => {
+                Err(format!("The outcome of the post to {} is unknown: {reason}", name()))
+            }
+        }
+    }
+
+    fn address(
+        &self,
+        PublishArgs { channel_id, server_id, text }: PublishArgs,
+    ) -> Result<(Destination, String), String> {
+        let text = text.filter(|text| !text.trim().is_empty()).ok_or("content is missing or empty")?;
+        let server_id = server_id.filter(|id| !id.is_empty());
+        let to = match (channel_id.as_deref(), self.state.routing.locus().channel()) {
+            (Some(""), _) => return Err("channelId is empty".into()),
+            (Some(channel_id), _) => self.resolve(channel_id, server_id.as_deref())?,
+            (None, Some(locus)) if server_id.is_none_or(|id| *id == *locus.channel.server) => locus.clone(),
+            (None, Some(_)) => return Err("this turn's channel is on another server, so give a channelId".into()),
+            (None, None) => return Err("this turn has no channel, so give a channelId".into()),
+        };
+        Ok((to, text))
+    }
+}

@@ -1,0 +1,81 @@
+//! Calls of a server's own tools.
+
+use channel_registry::{Answer, ChannelRef};
+use mcpl_proto::{Capability, ToolCallParams, ToolCallResult, code, from_raw, method};
+use prose_routing::{Notice, Sent, is_send_tool};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::ToolOutput;
+use super::set::ServerTool;
+use crate::agent::turn::Turn;
+use crate::content::parts;
+use crate::model::Part;
+use crate::request::Reply;
+
+impl Turn<'_> {
+    pub(super) async fn call_server(&mut self, tool: &ServerTool, arguments: Box<RawValue>) -> ToolOutput {
+        let hub = self.agent.hub.clone();
+        let is_send = is_send_tool(&tool.full_name);
+        let channel = is_send.then(|| self.channel_named_in(&arguments, &tool.server)).flatten();
+        // The turn's list is fixed, but a tool that its server has withdrawn since is refused at once.
+        let state = hub.lock().servers.get(&tool.server).and_then(|server| {
+            server.tools.iter().any(|listed| listed.name == tool.name).then(|| server.tool_state.clone())
+        });
+        let reply = match state {
+            Some(state) => {
+                let (state, checkpoint) = state.into_params();
+                let params = ToolCallParams { name: tool.name.clone(), arguments, state, checkpoint };
+                hub.request(&tool.server, None, Capability::Tools, method::TOOLS_CALL, &params).await
+            }
+            None => Reply::not_sent("it no longer offers this tool".into()),
+        };
+
+        let answer = reply.answer();
+        let never_ran = match &answer {
+            Answer::Error(error) => matches!(error.code, Some(code::METHOD_NOT_FOUND | code::CAPABILITY_DENIED)),
+            answer => matches!(answer, Answer::NotSent(_)),
+        };
+        match &channel {
+            _ if !is_send || never_ran => {}
+            Some(channel) => self.sent_to(channel),
+            None => self.state.sends.push(Sent::Anywhere),
+        }
+        let result: ToolCallResult = match answer.result(&tool.server) {
+            Ok(result) => from_raw(result).unwrap_or_default(),
+            Err(why) if matches!(answer, Answer::Unanswered(_)) => {
+                return ToolOutput::error(format!(
+                    "{why}. The call's outcome is unknown; repeating it could do it twice."
+                ));
+            }
+            Err(why) => return ToolOutput::error(why),
+        };
+        if let Some(update) = result.state {
+            self.agent.journal.stage(hub.update_tool_state(&tool.server, update));
+        }
+        if let Some(channel) = channel.filter(|_| !result.is_error) {
+            let agent = &self.agent.config.name;
+            if hub.open_for_words(&channel, |registry| Ok(registry.open_after_send(&channel, agent))).await == Ok(true)
+            {
+                self.state.notices.push(Notice::opened_by_speech(&hub.lock().describe(&channel)).into());
+            }
+        }
+        let mut content = parts(result.content);
+        if content.is_empty() {
+            content.push(Part::Text(
+                result.structured_content.map_or_else(|| "(no output)".into(), |value| value.to_string()),
+            ));
+        }
+        ToolOutput { content, is_error: result.is_error }
+    }
+
+    /// Where a send tool posts, if its `channelId` names one channel of its server.
+    fn channel_named_in(&self, arguments: &RawValue, server: &str) -> Option<ChannelRef> {
+        let arguments: Value = serde_json::from_str(arguments.get()).ok()?;
+        let name = arguments.get("channelId")?.as_str()?;
+        let state = self.agent.hub.lock();
+        let channel =
+            state.registry.resolve(name, Some(server), &[]).or_else(|_| state.registry.resolve_reading(name, &[]));
+        channel.ok().filter(|channel| *channel.server == *server)
+    }
+}

@@ -1,0 +1,79 @@
+//! Requests to a server, and how they ended.
+
+use channel_registry::{Answer, Generation};
+use mcpl_proto::Capability;
+use mcpl_transport::{Pending, RequestError, Slot};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::time::{Duration, Instant, timeout};
+
+use crate::hub::Hub;
+
+/// Room for one frame on one connection, and what is left of the request's time.
+pub(crate) struct Room {
+    pub slot: Slot,
+    generation: Generation,
+    pub time_left: Duration,
+}
+
+/// An [`Answer`] that owns its result.
+pub(crate) struct Reply(Result<Box<RawValue>, Answer<'static>>);
+
+impl Hub {
+    /// Waits for room on the server's connection. Whoever uses it must first judge the send again.
+    pub async fn room(&self, server: &str) -> Result<Room, String> {
+        let link = self.lock().link(server).map(|link| (link.peer.clone(), link.generation, link.timeout));
+        let (peer, generation, time) = link.ok_or("it is not connected")?;
+        let began = Instant::now();
+        let slot = timeout(time, peer.reserve()).await.map_err(|_| "it has stopped reading")?;
+        let slot = slot.map_err(|_| "its connection is closed")?;
+        Ok(Room { slot, generation, time_left: time.saturating_sub(began.elapsed()) })
+    }
+
+    /// Sends a request that carries no speech, if the grant allows it at the moment when it is queued. With `on`, only
+    /// on that connection.
+    pub async fn request(
+        &self,
+        server: &str,
+        on: Option<Generation>,
+        needs: Capability,
+        method: &str,
+        params: &(impl Serialize + Sync),
+    ) -> Reply {
+        let queued = self.room(server).await.and_then(|Room { slot, generation, time_left }| {
+            let state = self.lock();
+            let link = state.link(server).filter(|link| link.generation == on.unwrap_or(generation));
+            if !link.ok_or("its connection was replaced")?.grant.allows(needs) {
+                return Err(format!("it is not granted {needs}"));
+            }
+            Ok(slot.request(method, params, time_left))
+        });
+        match queued {
+            Ok(pending) => Reply::of(server, method, pending).await,
+            Err(why) => Reply::not_sent(why),
+        }
+    }
+}
+
+impl Reply {
+    /// An error's method and code go to the log, since the agent is shown only its words.
+    pub async fn of(server: &str, method: &str, pending: Pending) -> Self {
+        let id = pending.id();
+        Self(pending.await.map_err(|error| match error {
+            RequestError::Rejected(error) => {
+                tracing::info!(%server, %method, id, code = error.code, "a server answered with an error");
+                Answer::Error(error)
+            }
+            RequestError::NotSent(why) => Answer::NotSent(why.to_string()),
+            RequestError::Unanswered(why) => Answer::Unanswered(why.to_string()),
+        }))
+    }
+
+    pub fn not_sent(why: String) -> Self {
+        Self(Err(Answer::NotSent(why)))
+    }
+
+    pub fn answer(&self) -> Answer<'_> {
+        self.0.as_deref().map_or_else(Answer::clone, Answer::Result)
+    }
+}

@@ -1,0 +1,80 @@
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::future::ready;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Arrival, InboxRow, MessageId, Store, Stored, Write};
+
+/// A store that lasts as long as the process. Clones share their contents, so a test can restart a host on one.
+#[derive(Clone, Default)]
+pub struct MemoryStore(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+struct Contents {
+    last_id: i64,
+    fingerprints: HashSet<[u8; 16]>,
+    inbox: BTreeMap<MessageId, (Arc<str>, InboxRow)>,
+    histories: HashMap<Arc<str>, Vec<String>>,
+    state: HashMap<Arc<str>, BTreeMap<String, String>>,
+}
+
+impl MemoryStore {
+    fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Contents) -> T) -> Stored<T> {
+        Box::pin(ready(Ok(work(&mut self.0.lock()))))
+    }
+}
+
+impl Store for MemoryStore {
+    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>> {
+        self.with(|contents| arrivals.into_iter().map(|arrival| contents.admit(arrival)).collect())
+    }
+
+    fn commit(&self, writes: Vec<Write>) -> Stored<()> {
+        self.with(|contents| writes.into_iter().for_each(|write| contents.apply(write)))
+    }
+
+    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
+        self.with(|contents| {
+            let later = contents.inbox.range(MessageId(after.0 + 1)..);
+            later.filter(|(_, (owner, _))| **owner == *agent).map(|(_, (_, row))| row.clone()).collect()
+        })
+    }
+
+    fn history(&self, agent: &str) -> Stored<Vec<String>> {
+        self.with(|contents| contents.histories.get(agent).cloned().unwrap_or_default())
+    }
+
+    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
+        self.with(|contents| contents.state.get(owner).cloned().into_iter().flatten().collect())
+    }
+}
+
+impl Contents {
+    fn admit(&mut self, Arrival { agent, fingerprint, body }: Arrival) -> Option<MessageId> {
+        if fingerprint.is_some_and(|fingerprint| !self.fingerprints.insert(fingerprint)) {
+            return None;
+        }
+        self.last_id += 1;
+        let id = MessageId(self.last_id);
+        self.inbox.insert(id, (agent, InboxRow { id, read: false, body }));
+        Some(id)
+    }
+
+    fn apply(&mut self, write: Write) {
+        match write {
+            Write::History { agent, entry } => self.histories.entry(agent).or_default().push(entry),
+            // The host never reads a ledger back.
+            Write::Ledger { .. } => {}
+            Write::State { owner, key, value } => {
+                let state = self.state.entry(owner).or_default();
+                match value {
+                    Some(value) => state.insert(key, value),
+                    None => state.remove(&key),
+                };
+            }
+            Write::Read(id) => self.inbox.get_mut(&id).into_iter().for_each(|(_, row)| row.read = true),
+            Write::Done(id) => drop(self.inbox.remove(&id)),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Durable storage. A store holds JSON text and knows nothing of what it means.
+
+mod memory;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub use memory::MemoryStore;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
+
+/// Where messages, histories and decisions are kept.
+///
+/// Each method queues its work when it is called, and work is done in the order of the calls. The future only reports
+/// the result: dropping it cancels nothing. A write is durable by the time it reports success.
+pub trait Store: Send + Sync + 'static {
+    /// Adds messages to their agents' inboxes. One whose fingerprint is already stored gets `None`.
+    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>>;
+
+    /// Applies all of the writes or none.
+    fn commit(&self, writes: Vec<Write>) -> Stored<()>;
+
+    /// An agent's messages that are not yet done with and come after `after`, oldest first.
+    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>>;
+
+    /// An agent's history, oldest first.
+    fn history(&self, agent: &str) -> Stored<Vec<String>>;
+
+    /// The keys and values that an owner has set.
+    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>>;
+}
+
+pub type Stored<T> = BoxFuture<'static, Result<T, StoreError>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// The store's number for a message. Numbers rise from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MessageId(pub i64);
+
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub agent: Arc<str>,
+    /// Equal for two deliveries of one message.
+    pub fingerprint: Option<[u8; 16]>,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InboxRow {
+    pub id: MessageId,
+    /// Whether the message is in the agent's history already.
+    pub read: bool,
+    pub body: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// Appends to what the agent's model is shown.
+    History { agent: Arc<str>, entry: String },
+    /// Appends the record of a finished turn: its causes, and each piece of speech with its fate.
+    Ledger { agent: Arc<str>, record: String },
+    /// Sets a key, or with `None` removes it.
+    State { owner: Arc<str>, key: String, value: Option<String> },
+    /// The message is now in the agent's history.
+    Read(MessageId),
+    /// The message needs no further turn, and leaves the inbox.
+    Done(MessageId),
+}
+
+impl Write {
+    pub(crate) fn set(owner: &Arc<str>, key: impl Into<String>, value: Option<&impl Serialize>) -> Self {
+        Self::State { owner: owner.clone(), key: key.into(), value: value.map(encode) }
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the host's own types have string keys and no failing serialisers")
+}
+
+/// Tells one value from another, in this run and in later ones.
+pub(crate) fn digest(value: &impl Serialize) -> [u8; 16] {
+    let digest = Sha256::digest(encode(value));
+    std::array::from_fn(|at| digest[at])
+}
+
+pub(crate) fn hex_digest(value: &impl Serialize) -> String {
+    format!("{:032x}", u128::from_be_bytes(digest(value)))
+}
+
+pub(crate) fn decode<T: serde::de::DeserializeOwned>(what: &str, json: &str) -> Result<T, StoreError> {
+    serde_json::from_str(json).map_err(|error| StoreError(format!("the store holds an unreadable {what}: {error}")))
+}

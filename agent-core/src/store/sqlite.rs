@@ -1,0 +1,215 @@
+use std::fs::{DirBuilder, File, TryLockError};
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use rusqlite::{Connection, Row, params};
+use tokio::sync::oneshot;
+
+use super::{Arrival, InboxRow, MessageId, Store, StoreError, Stored, Write};
+
+/// Entry `n` takes a database from format version `n` to `n + 1`. A released entry never changes.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE, body TEXT NOT NULL);
+    CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, read INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX inbox_by_agent ON inbox (agent);
+    CREATE TABLE history (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, entry TEXT NOT NULL);
+    CREATE INDEX history_by_agent ON history (agent);
+    CREATE TABLE ledger (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, record TEXT NOT NULL);
+    CREATE TABLE state (owner TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
+"];
+
+/// A SQLite database with one writer, which commits all the work that is waiting with a single sync.
+pub struct SqliteStore {
+    // Dropped first, which ends the writer's loop. Callers bound the queue by awaiting their work.
+    jobs: mpsc::Sender<Job>,
+    _writer: Writer,
+    _lock: File,
+}
+
+/// Runs inside the group's transaction, and returns what to do once the group's fate is known.
+type Job = Box<dyn FnOnce(&Connection) -> Done + Send>;
+type Done = (Result<(), StoreError>, Box<dyn FnOnce(Result<(), StoreError>)>);
+
+struct Writer(Option<JoinHandle<()>>);
+
+impl SqliteStore {
+    /// Opens `host.db` in `directory`, which is created for its owner alone if need be. Refuses a directory that
+    /// another host is using.
+    pub fn open(directory: &Path) -> Result<Self, StoreError> {
+        Self::open_in(directory)
+            .map_err(|error| StoreError(format!("cannot use the data directory {}: {error}", directory.display())))
+    }
+
+    fn open_in(directory: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(directory)?;
+        let lock = File::create(directory.join("host.lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => "another host is using it; stop that host or choose another directory".into(),
+            TryLockError::Error(error) => error.to_string(),
+        })?;
+        let mut database = Connection::open(directory.join("host.db"))?;
+        migrate(&mut database, MIGRATIONS)?;
+        let (jobs, queue) = mpsc::channel();
+        let writer = std::thread::Builder::new().name("store".into()).spawn(move || serve(&database, &queue))?;
+        Ok(Self { jobs, _writer: Writer(Some(writer)), _lock: lock })
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Stored<T> {
+        let (reply, result) = oneshot::channel();
+        // If the writer has gone, the reply is dropped with the job and the future says so.
+        let _ = self.jobs.send(Box::new(move |database| {
+            let value = in_transaction(database).and_then(|()| work(database)).map_err(StoreError::from);
+            let status = value.as_ref().map(drop).map_err(Clone::clone);
+            (status, Box::new(move |group| drop(reply.send(group.and(value)))))
+        }));
+        Box::pin(async { result.await.unwrap_or_else(|_| Err(StoreError("the store's writer has stopped".into()))) })
+    }
+
+    fn select<T: Send + 'static>(
+        &self,
+        query: &'static str,
+        params: impl rusqlite::Params + Send + 'static,
+        read: fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Stored<Vec<T>> {
+        self.run(move |database| database.prepare_cached(query)?.query_map(params, read)?.collect())
+    }
+}
+
+impl Store for SqliteStore {
+    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>> {
+        self.run(move |database| arrivals.iter().map(|arrival| admit(database, arrival)).collect())
+    }
+
+    fn commit(&self, writes: Vec<Write>) -> Stored<()> {
+        self.run(move |database| writes.iter().try_for_each(|write| apply(database, write).map(drop)))
+    }
+
+    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
+        let query = "SELECT id, read, body FROM inbox JOIN messages USING (id)
+                     WHERE inbox.agent = ? AND id > ? ORDER BY id";
+        self.select(query, (agent.to_owned(), after.0), |row| {
+            Ok(InboxRow { id: MessageId(row.get(0)?), read: row.get(1)?, body: row.get(2)? })
+        })
+    }
+
+    fn history(&self, agent: &str) -> Stored<Vec<String>> {
+        self.select("SELECT entry FROM history WHERE agent = ? ORDER BY id", [agent.to_owned()], |row| row.get(0))
+    }
+
+    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
+        self.select("SELECT key, value FROM state WHERE owner = ? ORDER BY key", [owner.to_owned()], |row| {
+            row.try_into()
+        })
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // Queued work is finished before the directory is unlocked.
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+fn migrate(database: &mut Connection, migrations: &[&str]) -> Result<(), StoreError> {
+    let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let Some(due) = migrations.get(version as usize..) else {
+        return Err(StoreError(format!("it has format version {version}, from a newer mcpl-host; upgrade to open it")));
+    };
+    database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+    for (migration, next) in due.iter().zip(version + 1..) {
+        let transaction = database.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", next)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+fn serve(database: &Connection, queue: &mpsc::Receiver<Job>) {
+    while let Ok(first) = queue.recv() {
+        // Taken before any of it runs, so that a steady flow of work cannot put off the commit.
+        let group: Vec<Job> = [first].into_iter().chain(queue.try_iter()).collect();
+        let (statuses, replies): (Vec<_>, Vec<_>) = group.into_iter().map(|job| job(database)).unzip();
+        let fate = statuses.into_iter().collect::<Result<(), _>>().and_then(|()| Ok(database.execute_batch("COMMIT")?));
+        if !database.is_autocommit() {
+            let _ = database.execute_batch("ROLLBACK");
+        }
+        replies.into_iter().for_each(|reply| reply(fate.clone()));
+    }
+}
+
+/// Each job checks, because SQLite ends a transaction by itself after some errors, a full disk among them.
+fn in_transaction(database: &Connection) -> rusqlite::Result<()> {
+    if database.is_autocommit() { database.execute_batch("BEGIN") } else { Ok(()) }
+}
+
+fn admit(database: &Connection, Arrival { agent, fingerprint, body }: &Arrival) -> rusqlite::Result<Option<MessageId>> {
+    let insert = "INSERT INTO messages (agent, fingerprint, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+    if database.prepare_cached(insert)?.execute(params![agent, fingerprint, body])? == 0 {
+        return Ok(None);
+    }
+    let id = database.last_insert_rowid();
+    database.prepare_cached("INSERT INTO inbox (id, agent) VALUES (?, ?)")?.execute(params![id, agent])?;
+    Ok(Some(MessageId(id)))
+}
+
+fn apply(database: &Connection, write: &Write) -> rusqlite::Result<usize> {
+    let execute = |sql, params: &[&dyn rusqlite::ToSql]| database.prepare_cached(sql)?.execute(params);
+    match write {
+        Write::History { agent, entry } => execute("INSERT INTO history (agent, entry) VALUES (?, ?)", &[agent, entry]),
+        Write::Ledger { agent, record } => {
+            execute("INSERT INTO ledger (agent, record) VALUES (?, ?)", &[agent, record])
+        }
+        Write::State { owner, key, value: Some(value) } => {
+            execute("REPLACE INTO state VALUES (?, ?, ?)", &[owner, key, value])
+        }
+        Write::State { owner, key, value: None } => {
+            execute("DELETE FROM state WHERE owner = ? AND key = ?", &[owner, key])
+        }
+        Write::Read(id) => execute("UPDATE inbox SET read = 1 WHERE id = ?", &[&id.0]),
+        Write::Done(id) => execute("DELETE FROM inbox WHERE id = ?", &[&id.0]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_older_database_is_migrated_with_its_rows() {
+        let mut database = Connection::open_in_memory().unwrap();
+        migrate(&mut database, MIGRATIONS).unwrap();
+        database.execute("INSERT INTO history (agent, entry) VALUES ('a', 'kept')", []).unwrap();
+        let later = [MIGRATIONS, &["ALTER TABLE history ADD COLUMN added TEXT DEFAULT 'new'"]].concat();
+        migrate(&mut database, &later).unwrap();
+        let row: (String, String) =
+            database.query_one("SELECT entry, added FROM history", [], |row| row.try_into()).unwrap();
+        assert_eq!(row, ("kept".into(), "new".into()));
+        assert!(migrate(&mut database, MIGRATIONS).unwrap_err().0.contains("newer mcpl-host"));
+    }
+
+    #[tokio::test]
+    async fn a_commit_that_fails_part_way_writes_nothing_and_the_store_carries_on() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = SqliteStore::open(directory.path()).unwrap();
+        store.run(|database| database.execute_batch("DROP TABLE ledger")).await.unwrap();
+        let entry = |entry: &str| Write::History { agent: "a".into(), entry: entry.into() };
+        let record = Write::Ledger { agent: "a".into(), record: "{}".into() };
+        store.commit(vec![entry("lost"), record]).await.unwrap_err();
+        store.commit(vec![entry("kept")]).await.unwrap();
+        assert_eq!(store.history("a").await.unwrap(), ["kept"]);
+    }
+}

@@ -1,0 +1,97 @@
+//! What the host did, for whoever is watching.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::model::Usage;
+
+/// One thing that happened. `conversation_id` is the agent's name, as on the wire.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Trace {
+    #[serde(rename = "inference:started")]
+    InferenceStarted { conversation_id: String, turn_id: String },
+    #[serde(rename = "inference:completed")]
+    InferenceCompleted { conversation_id: String, turn_id: String, usage: Usage },
+    #[serde(rename = "inference:failed")]
+    InferenceFailed { conversation_id: String, turn_id: String, reason: String },
+    #[serde(rename = "tool:completed")]
+    ToolCompleted { conversation_id: String, tool: String, is_error: bool },
+    /// A post that the server confirmed.
+    #[serde(rename = "mcpl:speech-routed")]
+    SpeechRouted {
+        conversation_id: String,
+        server_id: Arc<str>,
+        channel_id: Arc<str>,
+        delivered: bool,
+        text_len: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<String>,
+    },
+    /// Any other end to a post. `outcome` is `failed` or `unknown`.
+    #[serde(rename = "mcpl:speech-route-failed")]
+    SpeechRouteFailed {
+        conversation_id: String,
+        server_id: Arc<str>,
+        channel_id: Arc<str>,
+        outcome: &'static str,
+        reason: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        detail: Option<Value>,
+    },
+    #[serde(rename = "mcpl:channel-lazy-registered")]
+    ChannelLazyRegistered { server_id: Arc<str>, channel_id: Arc<str> },
+    #[serde(rename = "mcpl:channel-opened-by-send")]
+    ChannelOpenedBySend { server_id: Arc<str>, channel_id: Arc<str> },
+    #[serde(rename = "mcpl:channel-open-substituted")]
+    ChannelOpenSubstituted { server_id: Arc<str>, channel_id: Arc<str>, opened: String },
+    #[serde(rename = "mcpl:channel-reconcile-failed")]
+    ChannelReconcileFailed { server_id: Arc<str>, channel_id: Arc<str>, reason: String },
+    #[serde(rename = "mcpl:server-ready")]
+    ServerReady { server_id: Arc<str> },
+    #[serde(rename = "mcpl:server-disconnected")]
+    ServerDisconnected { server_id: Arc<str>, reason: String },
+}
+
+/// A value that a server, model or module chose, as one field of a log line: bare if plain, else a JSON string in
+/// which only visible characters stand for themselves.
+pub(crate) struct Logged<'a>(pub &'a str);
+
+impl fmt::Display for Logged<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = self.0.char_indices().nth(256).map_or(self.0, |(end, _)| &self.0[..end]);
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:#@/".contains(&byte)) {
+            return f.write_str(text);
+        }
+        f.write_char('"')?;
+        for c in text.chars() {
+            match c {
+                '"' | '\\' => write!(f, "\\{c}")?,
+                _ if c.is_ascii_graphic() || c.is_alphanumeric() && !BLANK_LETTERS.contains(&c) => f.write_char(c)?,
+                _ => c.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(f, "\\u{unit:04x}"))?,
+            }
+        }
+        f.write_char('"')
+    }
+}
+
+/// The Hangul fillers are letters that draw nothing.
+const BLANK_LETTERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
+
+#[cfg(test)]
+mod tests {
+    use super::Logged;
+
+    #[test]
+    fn a_logged_value_is_one_field() {
+        let logged = |text: &str| Logged(text).to_string();
+        assert_eq!(logged("chat:#general"), "chat:#general");
+        assert_eq!(logged("a b=\"é\"\n\u{202e}\u{3164}"), r#""a\u0020b=\"é\"\u000a\u202e\u3164""#);
+        assert_eq!(logged(""), "\"\"");
+        assert_eq!(logged(&"é".repeat(300)).chars().count(), 258);
+    }
+}
