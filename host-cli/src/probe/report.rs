@@ -3,7 +3,6 @@
 use mcpl_proto::{Capability, ChannelDescriptor, Direction, Implementation, Tool};
 
 use super::Findings;
-use crate::secrets::redact;
 
 pub fn write(server: &Implementation, findings: &Findings) -> String {
     let Findings { manifest, grant, .. } = findings;
@@ -81,16 +80,11 @@ fn describe_channel(channel: &ChannelDescriptor) -> String {
 }
 
 fn describe_tool(tool: &Tool) -> String {
-    // Cutting first could leave half of a secret that would no longer be recognised.
-    format!("{}: {:.100}", tool.name, redact(tool.description.trim().lines().next().unwrap_or("no description")))
+    format!("{}: {}", tool.name, tool.description.trim().lines().next().unwrap_or("no description"))
 }
 
 fn channel_departure(channel: &ChannelDescriptor) -> Option<String> {
-    let lacks = [
-        (channel.kind.is_empty(), "type"),
-        (channel.label.is_empty(), "label"),
-        (channel.direction.is_none(), "direction"),
-    ];
+    let lacks = [(channel.kind.is_empty(), "type"), (channel.direction.is_none(), "direction")];
     let lacks: Vec<_> = lacks.into_iter().filter_map(|(lacks, member)| lacks.then_some(member)).collect();
     (!lacks.is_empty()).then(|| format!("its channel \"{}\" has no valid {}", channel.id, lacks.join(" or ")))
 }

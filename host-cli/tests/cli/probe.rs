@@ -37,7 +37,7 @@ fn an_old_server_is_told_each_departure() {
         "channels.streaming: never granted in legacy mode",
         "it writes lines that are not JSON-RPC",
         "it sent channels/register before answering the policy",
-        "its channel \"bare\" has no valid type or label or direction",
+        "its channel \"bare\" has no valid type or direction",
         "its channel \"\" was refused",
     ] {
         assert!(run.stdout.contains(expected), "no {expected:?} in {}{}", run.stdout, run.stderr);

@@ -4,9 +4,11 @@ use crate::support::{Folder, MOCK};
 
 #[test]
 fn every_line_is_answered_before_the_host_exits() {
-    let run = Folder::new(MOCK).run("first\r\n\n\x1b[2Jsecond", &[]);
-    assert!(run.code == Some(0) && run.stdout.contains("first") && run.stdout.contains("second"), "{run:?}");
+    let folder = Folder::new(MOCK);
+    let run = folder.run("line one\r\n\n\x1b[2Jline two", &[]);
+    assert!(run.code == Some(0) && run.stdout.ends_with("line two\n"), "{run:?}");
     assert!(!run.stdout.contains(['\x1b', '\r']), "{run:?}");
+    assert!(folder.history().contains("line one"));
 }
 
 #[test]
@@ -27,18 +29,16 @@ fn a_server_that_will_not_start_is_reported_and_the_agent_goes_on() {
     assert_eq!(run.stderr.matches("./absent").count(), 1, "{run:?}");
 }
 
-/// The mock model echoes all that is new to it, which includes the receipt for its last reply.
 #[test]
 fn a_restart_goes_on_from_the_history_of_the_same_name_only() {
     let folder = Folder::new(MOCK);
-    folder.run("first\n", &[]);
-    assert!(folder.path("data/echo").is_dir());
-    let again = folder.run("second\n", &[]);
-    assert!(again.stdout.contains("[delivered]") && again.stdout.contains("second"), "{again:?}");
+    folder.run("my colour is teal\n", &[]);
+    let history = folder.history();
+    assert!(history.contains("teal") && history.contains("[delivered]"), "{history}");
+    assert!(!history.contains("[send-undeliverable]"), "{history}");
 
     std::fs::write(folder.path("recipe.json"), MOCK.replace("echo", "other")).unwrap();
-    let other = folder.run("third\n", &[]);
-    assert!(!other.stdout.contains("[delivered] ") && other.stdout.contains("third"), "{other:?}");
+    assert!(!folder.history().contains("teal"));
 }
 
 #[test]
@@ -48,8 +48,8 @@ fn a_closed_output_is_not_claimed_as_a_place() {
     drop(host.child.stdout.take());
     host.send("first\n");
     assert_eq!(host.finish().code, Some(0));
-    let again = folder.run("second\n", &[]);
-    assert!(again.stdout.contains("[send-undeliverable]"), "{again:?}");
+    let history = folder.history();
+    assert!(history.contains("[send-undeliverable]"), "{history}");
 }
 
 #[test]
@@ -73,13 +73,8 @@ fn a_signal_stops_the_host_cleanly_while_its_input_is_open() {
 
 #[test]
 fn a_signal_is_heard_after_the_end_of_input_while_the_model_is_silent() {
-    let endpoint = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", endpoint.local_addr().unwrap());
-    let folder = Folder::new(r#"{"name": "r", "agent": {}}"#);
-    let mut host = folder.start_host(&[("ANTHROPIC_BASE_URL", &url), ("ANTHROPIC_API_KEY", "sk-test")]);
-    host.send("hello\n");
-    drop(host.child.stdin.take());
-    let _request = endpoint.accept().unwrap();
+    let folder = Folder::new(MOCK);
+    let (mut host, _request) = folder.start_waiting();
     assert_eq!(host.stop(Signal::INT), Some(0));
 }
 

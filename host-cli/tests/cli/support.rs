@@ -1,4 +1,5 @@
 use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 
@@ -6,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcpl-host");
-pub const MOCK: &str = r#"{"name": "echo", "agent": {"provider": "mock"}}"#;
+pub const MOCK: &str = r#"{"name": "echo", "agent": {"provider": "${PROVIDER:-mock}"}}"#;
 
 /// A working directory with `recipe.json` in it.
 pub struct Folder(TempDir);
@@ -53,6 +54,32 @@ impl Folder {
         let mut running = self.start_host(env);
         running.send(input);
         running.finish()
+    }
+
+    /// Starts a [`MOCK`] recipe against an endpoint that never answers, sends a last line, and returns the host with
+    /// the model request that followed.
+    pub fn start_waiting(&self) -> (Running, TcpStream) {
+        let endpoint = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", endpoint.local_addr().unwrap());
+        let mut host = self.start_host(&[
+            ("PROVIDER", "anthropic"),
+            ("ANTHROPIC_BASE_URL", &url),
+            ("ANTHROPIC_API_KEY", "sk-test"),
+        ]);
+        host.await_log("history is kept");
+        host.send("the last line\n");
+        drop(host.child.stdin.take());
+        (host, endpoint.accept().unwrap().0)
+    }
+
+    /// The messages that a model would be sent after a restart.
+    pub fn history(&self) -> String {
+        let (_host, request) = self.start_waiting();
+        let mut request = BufReader::new(request);
+        request.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+        let body: serde_json::Value =
+            serde_json::Deserializer::from_reader(request).into_iter().next().unwrap().unwrap();
+        body["messages"].to_string()
     }
 }
 
