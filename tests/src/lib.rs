@@ -1,1 +1,20 @@
-//! Whole-system tests and benchmarks
+//! A real host between a model and servers that a test plays by hand, on tokio's paused clock.
+
+mod model;
+mod server;
+mod world;
+
+pub use model::{Request, Responding, TestModel};
+pub use server::{Held, TestServer, channel, inbound, message, voice};
+pub use world::{Screen, World};
+
+/// Lets every task run until all of them wait. On the paused clock this takes no real time.
+pub async fn settle() {
+    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+}
+
+/// Moves the paused clock on, running whatever falls due.
+pub async fn pass_seconds(seconds: u64) {
+    tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
+    settle().await;
+}

@@ -1,0 +1,195 @@
+//! A model whose responses the test writes, fragment by fragment.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use agent_core::model::*;
+use futures_util::stream::{self, BoxStream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::settle;
+
+#[derive(Clone, Default)]
+pub struct TestModel(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    unanswered: Mutex<VecDeque<Responding>>,
+    calls: AtomicUsize,
+}
+
+/// What the model was shown.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub prompt: Prompt,
+    pub entries: Vec<Entry>,
+}
+
+/// A request that awaits the rest of its response. Dropping it breaks the stream off.
+pub struct Responding {
+    pub request: Request,
+    events: mpsc::UnboundedSender<Result<Event, ModelError>>,
+    model: TestModel,
+    block: usize,
+}
+
+impl TestModel {
+    /// The oldest request that the test has not taken, checked as a provider would check it.
+    pub async fn asked(&self) -> Responding {
+        self.try_asked().await.expect("the host made no model request")
+    }
+
+    pub async fn try_asked(&self) -> Option<Responding> {
+        settle().await;
+        self.0.unanswered.lock().pop_front().inspect(|responding| responding.request.check())
+    }
+}
+
+impl Model for TestModel {
+    fn info(&self) -> ModelInfo {
+        ModelInfo { id: "scripted".into(), vendor: "test".into(), context_window: 200_000 }
+    }
+
+    fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
+        Box::new(Open { model: self.clone(), request: Request { prompt: prompt.clone(), entries: Vec::new() } })
+    }
+}
+
+struct Open {
+    model: TestModel,
+    request: Request,
+}
+
+impl Conversation for Open {
+    fn push(&mut self, entry: &Entry) {
+        self.request.entries.push(entry.clone());
+    }
+
+    fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
+        let (events, mut written) = mpsc::unbounded_channel();
+        let responding = Responding { request: self.request.clone(), events, model: self.model.clone(), block: 0 };
+        self.model.0.unanswered.lock().push_back(responding);
+        Box::pin(stream::poll_fn(move |context| written.poll_recv(context)))
+    }
+}
+
+impl Request {
+    /// All the text from the user's side, a row to a line.
+    pub fn told(&self) -> String {
+        user_text(&self.entries)
+    }
+
+    /// The text from the user's side since the model last wrote.
+    pub fn news(&self) -> String {
+        let last = self.entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_)));
+        user_text(&self.entries[last.map_or(0, |last| last + 1)..])
+    }
+
+    /// The newest tool result: its text, as an error if it is one.
+    pub fn result(&self) -> Result<String, String> {
+        let mut entries = self.entries.iter().rev();
+        let entry = entries.find(|entry| matches!(entry, Entry::ToolResult { .. })).expect("no tool result");
+        let text = user_text(std::slice::from_ref(entry));
+        if matches!(entry, Entry::ToolResult { is_error: true, .. }) { Err(text) } else { Ok(text) }
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&ToolDefinition> {
+        self.prompt.tools.iter().find(|tool| tool.name == name)
+    }
+
+    fn check(&self) {
+        let mut owed = VecDeque::new();
+        for entry in &self.entries {
+            if let Entry::ToolResult { call_id, .. } = entry {
+                assert_eq!(owed.pop_front(), Some(call_id), "a result must follow its call");
+                continue;
+            }
+            assert!(owed.is_empty(), "calls {owed:?} have no result");
+            let Entry::Assistant(blocks) = entry else { continue };
+            assert!(!blocks.is_empty(), "an empty response was stored");
+            for block in blocks {
+                if let Block::Call { id, arguments, .. } = block {
+                    assert!(serde_json::from_str::<Value>(arguments.get()).is_ok_and(|value| value.is_object()));
+                    owed.push_back(id);
+                }
+            }
+        }
+        assert!(owed.is_empty(), "calls {owed:?} have no result");
+    }
+}
+
+impl Responding {
+    /// Writes a block of text.
+    pub fn text(mut self, text: &str) -> Self {
+        self.block += 1;
+        self.send(Event::Text { block: self.block, text: text.into() });
+        self
+    }
+
+    /// Writes a whole call.
+    pub fn call(self, name: &str, arguments: Value) -> Self {
+        let id = format!("call_{}", self.model.0.calls.fetch_add(1, Ordering::Relaxed));
+        let responding = self.begin_call(&id, name);
+        responding.send(Event::Arguments { block: responding.block, fragment: arguments.to_string() });
+        responding
+    }
+
+    pub fn begin_call(mut self, id: &str, name: &str) -> Self {
+        self.block += 1;
+        self.send(Event::CallStarted { block: self.block, id: id.into(), name: name.into() });
+        self
+    }
+
+    /// Writes more of the latest call's arguments, and lets the host act on them.
+    pub async fn write(&self, fragment: &str) {
+        self.send(Event::Arguments { block: self.block, fragment: fragment.into() });
+        settle().await;
+    }
+
+    pub fn send(&self, event: Event) {
+        let _ = self.events.send(Ok(event));
+    }
+
+    /// Whether the host has aborted the request.
+    pub fn is_aborted(&self) -> bool {
+        self.events.is_closed()
+    }
+
+    /// Writes some text and ends the response.
+    pub async fn say(self, text: &str) {
+        self.text(text).end().await;
+    }
+
+    pub async fn end(self) {
+        self.end_with(Stop::Complete).await;
+    }
+
+    pub async fn end_with(self, stop: Stop) {
+        self.send(Event::Finished { stop, usage: Usage { input_tokens: 10, output_tokens: 5, ..Usage::default() } });
+        settle().await;
+    }
+
+    pub async fn fail(self, kind: ErrorKind) {
+        self.fail_with(ModelError { kind, message: "the endpoint said no".into(), retry_after: None }).await;
+    }
+
+    pub async fn fail_with(self, error: ModelError) {
+        let _ = self.events.send(Err(error));
+        settle().await;
+    }
+}
+
+fn user_text(entries: &[Entry]) -> String {
+    let parts = entries.iter().flat_map(|entry| match entry {
+        Entry::User(content) | Entry::ToolResult { content, .. } => content.as_slice(),
+        Entry::Assistant(_) => &[],
+    });
+    let texts = parts.filter_map(|part| match part {
+        Part::Text(text) => Some(text.as_str()),
+        Part::Image { .. } => None,
+    });
+    texts.collect::<Vec<_>>().join("\n")
+}
