@@ -47,8 +47,8 @@ fn substituted_values_reach_the_child_and_no_log() {
             "talker": {"command": "sh", "args": ["-c", "echo \"got $1 [$OTHER]\" >&2; cat >/dev/null", "-", "${PRIVATE}"]}}}"#,
     );
     let mut host = folder.start_host(&[("PRIVATE", "pri\"vate-value"), ("OTHER", "not-inherited")]);
-    host.await_log("got ${PRIVATE} []");
+    host.await_log("got ");
     host.await_log("cannot start");
     let run = host.finish();
-    assert!(!run.stderr.contains("vate-value"), "{run:?}");
+    assert!(run.stderr.contains("got ${PRIVATE} []") && !run.stderr.contains("vate-value"), "{run:?}");
 }

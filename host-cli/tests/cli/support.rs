@@ -1,7 +1,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStderr, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -9,12 +11,15 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcpl-host");
 pub const MOCK: &str = r#"{"name": "echo", "agent": {"provider": "${PROVIDER:-mock}"}}"#;
 
+/// Turns a log line that never comes into a failure.
+const PATIENCE: Duration = Duration::from_secs(30);
+
 /// A working directory with `recipe.json` in it.
 pub struct Folder(TempDir);
 
 pub struct Running {
     pub child: Child,
-    stderr: BufReader<ChildStderr>,
+    stderr: Receiver<String>,
     log: String,
 }
 
@@ -42,7 +47,10 @@ impl Folder {
         command.args(args).current_dir(&self.0).env_clear().envs(env.iter().copied());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        Running { stderr: BufReader::new(child.stderr.take().unwrap()), child, log: String::new() }
+        let (sender, stderr) = channel();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line + "\n")));
+        Running { child, stderr, log: String::new() }
     }
 
     pub fn start_host(&self, env: &[(&str, &str)]) -> Running {
@@ -90,7 +98,8 @@ impl Running {
 
     pub fn await_log(&mut self, words: &str) {
         while !self.log.contains(words) {
-            assert!(self.stderr.read_line(&mut self.log).unwrap() > 0, "no {words:?} in {}", self.log);
+            let line = self.stderr.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no {words:?} in {}", self.log));
+            self.log.push_str(&line);
         }
     }
 
@@ -108,7 +117,7 @@ impl Running {
         if let Some(mut pipe) = self.child.stdout.take() {
             pipe.read_to_string(&mut stdout).unwrap();
         }
-        self.stderr.read_to_string(&mut self.log).unwrap();
+        self.log.extend(self.stderr.iter());
         Finished { code: self.child.wait().unwrap().code(), stdout, stderr: std::mem::take(&mut self.log) }
     }
 }
