@@ -1,20 +1,15 @@
-//! Lets hosts in over WebSocket, and keeps web pages out.
+//! Lets hosts in over WebSocket.
 
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 use mcpl_transport::Link;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
 
 const MAX_HANDSHAKES: usize = 16;
-const MAX_HEAD_BYTES: usize = 8 << 10;
-const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-const FORBIDDEN: &[u8] = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 /// Reads `PORT` or `localhost:PORT`, which mean loopback, or `IP:PORT`.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
@@ -34,34 +29,5 @@ pub fn arrivals(listener: &TcpListener) -> impl Stream<Item = Link> {
             }
         }
     });
-    sockets.map(admit).buffer_unordered(MAX_HANDSHAKES).filter_map(async |link| link.ok())
-}
-
-/// Any page may open a WebSocket to loopback, but its browser always adds `Origin`, which no host needs to send.
-async fn admit(mut socket: TcpStream) -> io::Result<Link> {
-    let mut head = timeout(HEAD_TIMEOUT, peek_head(&socket)).await??;
-    if head.to_ascii_lowercase().split(|&byte| byte == b'\n').any(|line| line.starts_with(b"origin:")) {
-        // Closing with the request unread would reset the connection, and lose the answer.
-        socket.read_exact(&mut head).await?;
-        socket.write_all(FORBIDDEN).await?;
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    Link::accept_websocket(socket).await
-}
-
-/// The whole head of the HTTP request, left unread for the handshake.
-async fn peek_head(socket: &TcpStream) -> io::Result<Vec<u8>> {
-    loop {
-        let mut head = vec![0; MAX_HEAD_BYTES];
-        let length = socket.peek(&mut head).await?;
-        head.truncate(length);
-        if head.trim_ascii_start().windows(4).any(|bytes| bytes == b"\r\n\r\n") {
-            return Ok(head);
-        }
-        if length == 0 || length == MAX_HEAD_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        // A peek cannot wait for more bytes.
-        sleep(RETRY_PAUSE).await;
-    }
+    sockets.map(Link::accept_websocket).buffer_unordered(MAX_HANDSHAKES).filter_map(async |link| link.ok())
 }

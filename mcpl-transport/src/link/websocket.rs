@@ -1,18 +1,19 @@
 //! WebSocket links, dialled and accepted. No error from here holds a URL's path or query, where tokens are.
 
-use std::future::ready;
 use std::io;
 use std::time::Duration;
 
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{SinkExt, StreamExt, stream};
 use mcpl_proto::{Fault, MAX_FRAME_BYTES, McplUri, UriError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Request;
-use tokio_tungstenite::tungstenite::http::{HeaderValue, header::AUTHORIZATION};
+use tokio_tungstenite::tungstenite::handshake::server::{Callback, ErrorResponse, Response};
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN};
+use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 use url::Url;
@@ -20,14 +21,20 @@ use url::Url;
 use super::{Link, Reader, Writer};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// A peer that vanishes without closing sends nothing, not even pongs, and TCP alone may never say so.
+const MAX_SILENCE: Duration = Duration::from_secs(90);
 const TOKEN_REFUSED: u16 = 4001;
 
 impl Link {
     /// Completes the WebSocket handshake of a host that dialled in. It checks no token and no path.
+    ///
+    /// A request with an `Origin` header gets HTTP 403. Any web page may open a WebSocket to loopback, but its browser
+    /// always adds that header, which no host needs to send.
     pub async fn accept_websocket(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        let accepted = timeout(OPEN_TIMEOUT, tokio_tungstenite::accept_async_with_config(stream, Some(limits())));
-        accepted.await?.map(Self::websocket).map_err(io::Error::other)
+        let accepted = tokio_tungstenite::accept_hdr_async_with_config(stream, NoWebPages, Some(limits()));
+        timeout(OPEN_TIMEOUT, accepted).await?.map(Self::websocket).map_err(io::Error::other)
     }
 
     pub(crate) async fn dial(request: Request) -> Result<Self, String> {
@@ -48,9 +55,18 @@ impl Link {
     }
 
     fn websocket(socket: WebSocketStream<impl AsyncRead + AsyncWrite + Send + Unpin + 'static>) -> Self {
-        let (sink, stream) = socket.split();
-        let sink = sink.sink_map_err(io::Error::other).with(|line: String| ready(Ok(Message::text(line))));
-        Self { reader: Reader::Messages(stream.map(payload).boxed()), writer: Writer::Messages(Box::pin(sink)) }
+        let (sink, messages) = socket.split();
+        let payloads = stream::unfold(messages, |mut messages| async {
+            let payload = match timeout(MAX_SILENCE, messages.next()).await {
+                Ok(message) => payload(message?),
+                Err(_) => Err(format!("the other side answered no ping for {MAX_SILENCE:?}")),
+            };
+            Some((payload, messages))
+        });
+        let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let writer = Writer::Messages(Box::pin(sink.sink_map_err(io::Error::other)), pings);
+        Self { reader: Reader::Messages(payloads.fuse().boxed()), writer }
     }
 }
 
@@ -82,6 +98,19 @@ pub(crate) fn dial_request(url: &str, token: Option<&str>, bearer: bool) -> Resu
     Ok(request)
 }
 
+struct NoWebPages;
+
+impl Callback for NoWebPages {
+    fn on_request(self, request: &Request, response: Response) -> Result<Response, ErrorResponse> {
+        if !request.headers().contains_key(ORIGIN) {
+            return Ok(response);
+        }
+        let mut refusal = ErrorResponse::new(None);
+        *refusal.status_mut() = StatusCode::FORBIDDEN;
+        Err(refusal)
+    }
+}
+
 fn limits() -> WebSocketConfig {
     WebSocketConfig::default().max_message_size(Some(MAX_FRAME_BYTES)).max_frame_size(Some(MAX_FRAME_BYTES))
 }
@@ -97,5 +126,27 @@ fn payload(message: Result<Message, Error>) -> Result<Bytes, String> {
         Ok(_) => Ok(Bytes::new()),
         Err(Error::Capacity(_)) => Err(Fault::TooLarge.to_string()),
         Err(error) => Err(format!("reading failed: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_tungstenite::tungstenite::protocol::Role;
+
+    use super::*;
+    use crate::Peer;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_quiet_peer_is_kept_while_it_answers_pings() {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let mut far = WebSocketStream::from_raw_socket(far, Role::Server, None).await;
+        let near = WebSocketStream::from_raw_socket(near, Role::Client, None).await;
+        let (_peer, mut inbound) = Peer::start(Link::websocket(near));
+        tokio::select! {
+            _ = inbound.next() => panic!("a live peer was dropped"),
+            _ = timeout(MAX_SILENCE * 10, async { while far.next().await.is_some() {} }) => {}
+        }
+        assert!(timeout(MAX_SILENCE * 2, inbound.next()).await.unwrap().is_none());
+        assert_eq!(inbound.close().await, "the other side answered no ping for 90s");
     }
 }
