@@ -10,6 +10,7 @@ mod run;
 mod secrets;
 mod signals;
 mod terminal;
+mod web_guard;
 
 use std::process::ExitCode;
 
@@ -40,7 +41,7 @@ enum Command {
     Probe(probe::Args),
     /// Watch early speech at work, with no key and no set-up
     Demo(demo::Args),
-    /// Serve a small MCPL room with text, voice and transcript channels
+    /// Serve a small MCPL room, with a web page on which to talk with an agent
     Room(room::Args),
 }
 

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use mcpl_proto::{ChannelCapabilities, ChannelDescriptor, Direction, StreamingSupport};
 
+use super::voice::Heard;
+
 /// One of the room's channels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Channel {
@@ -21,6 +23,19 @@ pub enum Channel {
 pub struct Line {
     pub channel: Channel,
     pub text: String,
+}
+
+/// A line, with how far the voice had come if the person cut it short.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Said {
+    pub line: Line,
+    pub heard: Option<Heard>,
+}
+
+impl From<Line> for Said {
+    fn from(line: Line) -> Self {
+        Self { line, heard: None }
+    }
 }
 
 impl Channel {

@@ -1,20 +1,26 @@
 //! `mcpl-host room`: a small MCPL server in which a person can talk with an agent.
 //!
-//! [`Room`] holds the rules and [`serve`] joins it to a host. A front end gives them [`Line`]s and shows [`Event`]s.
+//! [`Room`] holds the rules and [`serve`] joins it to a host. The [`Stage`] is the person's side: a terminal, a web
+//! page and perhaps a local synthesiser.
 
 mod channel;
 mod console;
 mod door;
 mod history;
+mod page;
+mod sentences;
 mod session;
+mod speaker;
+mod stage;
 mod state;
 #[cfg(test)]
 mod tests;
+mod voice;
 
-use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 
 use anyhow::Context;
 use futures_util::StreamExt;
@@ -24,9 +30,13 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
+use crate::web_guard::GuardedListener;
+use channel::Said;
 pub use channel::{Channel, Line};
-use console::{HELP, Keyboard, Screen};
+use console::{HELP, Keyboard};
 pub use session::serve;
+use speaker::Synthesiser;
+use stage::Stage;
 pub use state::{Event, Room};
 
 const TYPED_AHEAD: usize = 64;
@@ -36,70 +46,85 @@ pub struct Args {
     /// Serve WebSocket at PORT (on loopback) or IP:PORT instead of stdio, and take what you type here
     #[arg(long, value_name = "ADDRESS", value_parser = door::address)]
     listen: Option<SocketAddr>,
-    /// Say this once a host connects; CHANNEL is text, voice or transcript. May be repeated
+    /// The loopback port of the web page [default: any free port]
+    #[arg(long, value_name = "PORT")]
+    page_port: Option<u16>,
+    /// Speak with this program, such as espeak-ng, instead of the browser. It gets each sentence on standard input
+    #[arg(long, value_name = "COMMAND")]
+    say: Option<Synthesiser>,
+    /// Send this once a host connects; CHANNEL is text, voice or transcript. May be repeated
     #[arg(long, value_name = "CHANNEL=TEXT")]
-    say: Vec<Line>,
+    message: Vec<Line>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (sender, mut lines) = mpsc::channel(args.say.len() + TYPED_AHEAD);
-    args.say.into_iter().try_for_each(|line| sender.try_send(line))?;
-    let mut room = Room::new(Timestamp::now());
+    let (sender, mut lines) = mpsc::channel(args.message.len() + TYPED_AHEAD);
+    args.message.into_iter().try_for_each(|line| sender.try_send(line.into()))?;
+    let terminal: Box<dyn Write + Send> =
+        if args.listen.is_some() { Box::new(io::stdout()) } else { Box::new(io::stderr()) };
+    let stage = Arc::new(Stage::new(terminal, args.say, sender));
 
-    let Some(address) = args.listen else {
-        let show = show_on(io::stderr());
-        if io::IsTerminal::is_terminal(&io::stdin()) {
-            show(Event::Notice("Waiting for a host on standard input. To talk here, add --listen 7411.".to_owned()));
+    let web = GuardedListener::bind(args.page_port.unwrap_or(0)).await;
+    let web = web.context("cannot serve the page; give --page-port another port")?;
+    stage.tell_terminal(format!("To talk, open {}", web.link()));
+
+    let mut room = Room::new(Timestamp::now());
+    tokio::select! {
+        ended = take_wire(args.listen, &mut room, &mut lines, &stage) => ended,
+        ended = web.serve(page::routes(Arc::clone(&stage))) => ended.context("cannot serve the page"),
+        () = stage.speak() => Ok(()),
+    }
+}
+
+async fn take_wire(
+    listen: Option<SocketAddr>,
+    room: &mut Room,
+    lines: &mut mpsc::Receiver<Said>,
+    stage: &Stage,
+) -> anyhow::Result<()> {
+    let Some(address) = listen else {
+        if io::stdin().is_terminal() {
+            stage.notice("Waiting for a host on standard input. For a host that dials in, add --listen 7411.");
         }
-        serve(&mut room, Link::stdio()?, &mut lines, show).await;
+        serve(room, Link::stdio()?, lines, stage).await;
         return Ok(());
     };
 
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen on {address}; give --listen another address"))?;
-    let show = show_on(io::stdout());
-    show(Event::Notice(format!("The room is at ws://{}/mcpl", listener.local_addr()?)));
+    stage.tell_terminal(format!("The room is at ws://{}/mcpl", listener.local_addr()?));
     if !address.ip().is_loopback() {
-        show(Event::Notice("It asks for no password: any program that can reach it can join and read it.".to_owned()));
+        stage.tell_terminal("It asks for no password: any program that can reach it can join and read it.");
     }
-    show(Event::Notice(HELP.to_owned()));
-    tokio::join!(take_typing(sender, &show), take_hosts(&listener, &mut room, &mut lines, &show));
+    stage.tell_terminal(HELP);
+    tokio::join!(take_typing(stage), take_hosts(&listener, room, lines, stage));
     Ok(())
 }
 
 /// Serves one host after another, for ever.
-async fn take_hosts(listener: &TcpListener, room: &mut Room, lines: &mut mpsc::Receiver<Line>, show: &impl Fn(Event)) {
+async fn take_hosts(listener: &TcpListener, room: &mut Room, lines: &mut mpsc::Receiver<Said>, stage: &Stage) {
     let mut arrivals = pin!(door::arrivals(listener));
     loop {
-        show(Event::Notice("Waiting for a host.".to_owned()));
+        stage.notice("Waiting for a host.");
         let Some(link) = arrivals.next().await else { return };
-        let turn_away = arrivals.as_mut().for_each(async |_| show(Event::Notice("Turned a second host away.".into())));
+        let turn_away = arrivals.as_mut().for_each(async |_| stage.tell_terminal("Turned a second host away."));
         tokio::select! {
             biased;
-            () = serve(room, link, lines, show) => show(Event::Notice("The host left.".to_owned())),
+            () = serve(room, link, lines, stage) => stage.notice("The host left."),
             () = turn_away => {}
         }
     }
 }
 
-async fn take_typing(lines: mpsc::Sender<Line>, show: &impl Fn(Event)) {
+async fn take_typing(stage: &Stage) {
     let mut keyboard = Keyboard::default();
     let mut input = BufReader::new(tokio::io::stdin()).split(b'\n');
     while let Ok(Some(typed)) = input.next_segment().await {
+        // Enter alone stops the voice.
+        stage.hush();
         match keyboard.read(&String::from_utf8_lossy(&typed)) {
-            Ok(line) => drop(lines.send(line).await),
-            Err(remark) => show(Event::Notice(remark)),
-        }
-    }
-}
-
-fn show_on(output: impl Write) -> impl Fn(Event) {
-    let state = RefCell::new((Screen::default(), output));
-    move |event| {
-        let (screen, output) = &mut *state.borrow_mut();
-        // With nobody to show it to, going on would tell the host that its posts were delivered.
-        if output.write_all(screen.render(&event).as_bytes()).and_then(|()| output.flush()).is_err() {
-            std::process::exit(1);
+            Ok(line) => stage.say(line.into()).await,
+            Err(remark) => stage.tell_terminal(remark),
         }
     }
 }

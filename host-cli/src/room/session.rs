@@ -12,12 +12,30 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Channel, Event, Line, Room};
+use super::voice::Speech;
+use super::{Channel, Event, Room, Said};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Whoever reads and hears the room. A closure only reads.
+pub trait Audience {
+    fn show(&mut self, event: Event);
+    fn hear(&mut self, _: Speech) {}
+}
+
+impl<F: FnMut(Event)> Audience for F {
+    fn show(&mut self, event: Event) {
+        self(event);
+    }
+}
+
 /// Serves until the host leaves. The person's `lines` wait until the host has taken the channels.
-pub async fn serve(room: &mut Room, link: Link, lines: &mut mpsc::Receiver<Line>, mut show: impl FnMut(Event)) {
+pub async fn serve(
+    room: &mut Room,
+    link: Link,
+    lines: &mut mpsc::Receiver<impl Into<Said>>,
+    mut audience: impl Audience,
+) {
     let mut server = Server::new(link, implementation(), manifest());
     let peer = server.peer();
     let mut grant = Grant::default();
@@ -39,7 +57,7 @@ pub async fn serve(room: &mut Room, link: Link, lines: &mut mpsc::Receiver<Line>
                 Some(ServerEvent::Call { method, params, responder }) => {
                     let answer = room.handle(now(), &method, params.get());
                     // A post is shown before the host is told that it was delivered.
-                    room.take_events().for_each(&mut show);
+                    present(room, &mut audience);
                     match answer {
                         Ok(result) => responder.ok(&result),
                         Err(error) => responder.err(error),
@@ -49,28 +67,33 @@ pub async fn serve(room: &mut Room, link: Link, lines: &mut mpsc::Receiver<Line>
             Some(outcome) = registering.next() => {
                 registered = outcome.is_ok();
                 let (Ok(news) | Err(news)) = outcome;
-                show(Event::Notice(news));
+                audience.show(Event::Notice(news));
             }
             Some(line) = lines.recv(), if registered && delivering.is_empty() => {
-                if let Some(message) = room.say(now(), Timestamp::now(), line) {
+                if let Some(message) = room.say(now(), Timestamp::now(), line.into()) {
                     delivering.push(deliver(&peer, grant.clone(), IncomingParams { messages: vec![message] }));
                 }
             }
             Some(outcome) = delivering.next() => {
                 if let Err(trouble) = outcome {
-                    show(Event::Notice(trouble));
+                    audience.show(Event::Notice(trouble));
                 }
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => room.expire(now()),
         }
-        room.take_events().for_each(&mut show);
+        present(room, &mut audience);
     }
     room.host_left();
-    room.take_events().for_each(&mut show);
+    present(room, &mut audience);
     server.close().await;
     if let Some(Err(trouble)) = delivering.next().await {
-        show(Event::Notice(trouble));
+        audience.show(Event::Notice(trouble));
     }
+}
+
+fn present(room: &mut Room, audience: &mut impl Audience) {
+    room.take_speech().for_each(|speech| audience.hear(speech));
+    room.take_events().for_each(|event| audience.show(event));
 }
 
 /// Either way, gives the news for the person.

@@ -9,17 +9,19 @@ use mcpl_proto::{
     PublishResult, RpcError, SpeculativeParams, code, method,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 use speculative_publish::{Cue, End, Receiver};
 
 use super::history::History;
-use super::{Channel, Line};
+use super::voice::{Speech, Voice};
+use super::{Channel, Line, Said};
 
 /// How long a stream may stall before the voice gives up on it.
 const PATIENCE: Duration = Duration::from_secs(30);
 const PERSON: &str = "guest";
 
-/// A room with one person and one host. After each call, show [`Room::take_events`].
+/// A room with one person and one host. After each call, pass on [`Room::take_events`] and
+/// [`Room::take_speech`].
 pub struct Room {
     /// Keeps message ids apart from those of an earlier run, which a host remembers.
     run: i64,
@@ -27,13 +29,14 @@ pub struct Room {
     history: History,
     closed: HashSet<Channel>,
     receiver: Receiver,
+    voice: Voice,
     /// The stream whose words were shown last, until it ends.
     speaking: Option<String>,
     last_said: Option<Instant>,
     events: Vec<Event>,
 }
 
-/// Something for the person to see or hear. Its text comes from outside.
+/// Something for the person to read. Its text comes from outside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The agent's first word follows, `after` so long since the person's latest message.
@@ -58,6 +61,7 @@ impl Room {
             history: History::default(),
             closed: HashSet::new(),
             receiver: Receiver::new(PATIENCE),
+            voice: Voice::default(),
             speaking: None,
             last_said: None,
             events: Vec::new(),
@@ -68,15 +72,20 @@ impl Room {
         self.events.drain(..)
     }
 
+    pub fn take_speech(&mut self) -> impl Iterator<Item = Speech> {
+        self.voice.take_speech()
+    }
+
     /// Takes what the person says, and gives the message for the host unless the channel is closed.
-    pub fn say(&mut self, now: Instant, timestamp: Timestamp, line: Line) -> Option<IncomingMessage> {
-        let Line { channel, text } = line;
+    pub fn say(&mut self, now: Instant, timestamp: Timestamp, said: Said) -> Option<IncomingMessage> {
+        let Said { line: Line { channel, text }, heard } = said;
         self.history.record(channel, PERSON, &text);
         if self.closed.contains(&channel) {
             self.notice(format!("Not sent: the agent has closed {channel}."));
             return None;
         }
         self.last_said = Some(now);
+        let interrupts = if channel == Channel::Voice { self.voice.interrupt(heard) } else { None };
         let attention = if channel == Channel::Transcript { "chat:ambient" } else { "chat:addressed" };
         Some(IncomingMessage {
             channel_id: channel.id().to_owned(),
@@ -84,6 +93,7 @@ impl Room {
             author: Author { id: PERSON.to_owned(), name: PERSON.to_owned() },
             timestamp: timestamp.to_string(),
             content: vec![Content::text(text)],
+            metadata: interrupts.map(|interrupts| json!({ "interrupts": interrupts })),
             tags: vec!["chat:from-human".to_owned(), attention.to_owned()],
             ..Default::default()
         })
@@ -114,7 +124,7 @@ impl Room {
     /// Silences the streams that have stalled.
     pub fn expire(&mut self, now: Instant) {
         for stream in self.receiver.expire(now) {
-            self.voice(now, Some(&stream), Some(Cue::Silence));
+            self.obey(now, Some(&stream), Some(Cue::Silence));
         }
     }
 
@@ -124,6 +134,7 @@ impl Room {
             self.events.push(Event::Silenced);
         }
         self.receiver = Receiver::new(PATIENCE);
+        self.voice.forget();
         self.closed.clear();
     }
 
@@ -174,7 +185,7 @@ impl Room {
             Channel::Voice => {
                 let stream = params.stream_id.as_deref();
                 let cue = self.receiver.publish(stream, &text);
-                self.voice(now, stream, cue);
+                self.obey(now, stream, cue);
                 self.finish(stream);
             }
         }
@@ -190,18 +201,19 @@ impl Room {
         let SpeculativeParams { stream_id, content, .. } = params;
         if name == method::CHANNELS_OUTGOING_CHUNK {
             let cue = params.seq.and_then(|seq| self.receiver.chunk(now, stream_id, seq, content));
-            self.voice(now, Some(stream_id), cue);
+            self.obey(now, Some(stream_id), cue);
         } else {
             let end = if params.cancelled { End::Cancelled } else { End::Complete(content) };
             let cue = self.receiver.end(stream_id, end);
-            self.voice(now, Some(stream_id), cue);
+            self.obey(now, Some(stream_id), cue);
             self.finish(Some(stream_id));
         }
     }
 
     /// Obeys a cue. Every `Began` is closed by an `Ended` or a `Silenced` before the next, even if streams interleave.
-    fn voice(&mut self, now: Instant, stream: Option<&str>, cue: Option<Cue<'_>>) {
+    fn obey(&mut self, now: Instant, stream: Option<&str>, cue: Option<Cue<'_>>) {
         let Some(cue) = cue else { return };
+        self.voice.obey(stream, cue);
         let stream = stream.unwrap_or_default();
         if let Cue::Silence | Cue::Replace(_) = cue {
             match self.speaking.take_if(|speaking| speaking == stream) {
@@ -227,6 +239,7 @@ impl Room {
     }
 
     fn finish(&mut self, stream: Option<&str>) {
+        self.voice.finish(stream);
         if self.speaking.take_if(|speaking| speaking == stream.unwrap_or_default()).is_some() {
             self.events.push(Event::Ended);
         }

@@ -5,7 +5,8 @@ use mcpl_proto::{code, method};
 use serde_json::{Value, json};
 
 use super::console::Screen;
-use super::{Room, door};
+use super::voice::{Heard, Speech};
+use super::{Line, Room, Said, door};
 
 type Call = (&'static str, Value);
 
@@ -24,12 +25,27 @@ impl Scene {
     }
 
     fn say(&mut self, line: &str) -> bool {
-        self.room.say(self.now, Timestamp::UNIX_EPOCH, line.parse().unwrap()).is_some()
+        self.room.say(self.now, Timestamp::UNIX_EPOCH, line.parse::<Line>().unwrap().into()).is_some()
     }
 
     fn recent(&mut self, arguments: Value) -> (String, bool) {
         let answer = self.call((method::TOOLS_CALL, json!({ "name": "recent_messages", "arguments": arguments })));
         (answer["content"][0]["text"].as_str().unwrap().to_owned(), answer["isError"] == true)
+    }
+
+    /// The message's metadata.
+    fn interrupt(&mut self, line: &str, heard: Option<(u64, usize)>) -> Option<Value> {
+        let heard = heard.map(|(utterance, chars)| Heard { utterance, chars });
+        self.room.say(self.now, Timestamp::UNIX_EPOCH, Said { line: line.parse().unwrap(), heard }).unwrap().metadata
+    }
+
+    fn spoken(&mut self) -> String {
+        let describe = |speech| match speech {
+            Speech::Sentence(sentence) => format!("{}@{} {}", sentence.utterance, sentence.start, sentence.text.trim()),
+            Speech::Finished { utterance } => format!("{utterance} finished"),
+            Speech::Silence { utterance } => format!("{utterance} silence"),
+        };
+        self.room.take_speech().map(describe).collect::<Vec<_>>().join("|")
     }
 
     fn shown(&mut self) -> String {
@@ -89,6 +105,57 @@ fn each_word_is_spoken_once_and_withdrawn_speech_is_cut_off() {
 }
 
 #[test]
+fn each_sentence_is_spoken_once_and_a_cancel_silences_its_own_stream() {
+    for (calls, expected) in [
+        (vec![post("voice", "Hi"), post("text", "No"), post("voice", "Hi")], "1@0 Hi|1 finished|2@0 Hi|2 finished"),
+        (
+            vec![chunk("a", 0, "Ö😀, th"), settle("a", "Ö😀, then"), complete("a", "Ö😀, then")],
+            "1@0 Ö😀,|1@4 then|1 finished",
+        ),
+        (vec![chunk("a", 0, "Hi, th"), cancel("a"), chunk("a", 1, "en. So")], "1@0 Hi,|1 silence"),
+        (vec![chunk("a", 0, "Hi"), settle("a", "Hi"), cancel("a")], "1@0 Hi|1 finished|1 silence"),
+        (vec![chunk("a", 0, "No"), settle("a", "Yes")], "1 silence|2@0 Yes|2 finished"),
+        (vec![chunk("a", 0, "A"), chunk("b", 0, "B"), cancel("a"), settle("b", "Be")], "1 silence|2@0 Be|2 finished"),
+        (vec![chunk("a", 0, "A"), post("voice", "B"), settle("a", "An")], "2@0 B|2 finished|1@0 An|1 finished"),
+    ] {
+        let mut scene = Scene::new();
+        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        assert_eq!(scene.spoken(), expected);
+    }
+}
+
+#[test]
+fn an_interruption_names_its_stream_and_any_other_is_an_ordinary_message() {
+    let writing = || vec![chunk("a", 0, "Ö😀, th")];
+    let published = || vec![chunk("a", 0, "Hi"), settle("a", "Hi there")];
+    for (calls, line, heard, expected) in [
+        (writing(), "voice=Stop", Some((1, 2)), Some(2)),
+        (writing(), "voice=Stop", Some((1, usize::MAX)), Some(4)),
+        (writing(), "voice=Stop", None, Some(4)),
+        (writing(), "text=Stop", Some((1, 2)), None),
+        (published(), "voice=Stop", Some((1, 3)), Some(3)),
+        (published(), "voice=Thanks", None, None),
+        (published(), "voice=Stop", Some((9, 3)), None),
+        (vec![post("voice", "Hi there")], "voice=Stop", Some((1, 3)), None),
+    ] {
+        let mut scene = Scene::new();
+        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        let expected = expected.map(|chars| json!({ "interrupts": { "streamId": "a", "heardChars": chars } }));
+        assert_eq!(scene.interrupt(line, heard), expected, "{line} {heard:?}");
+    }
+}
+
+#[test]
+fn an_interrupted_stream_stays_silent_and_is_reported_once() {
+    let mut scene = Scene::new();
+    scene.call(chunk("a", 0, "Hi, th"));
+    assert!(scene.interrupt("voice=Stop", Some((1, 0))).is_some());
+    scene.call(settle("a", "Hi, then. More."));
+    assert_eq!(scene.interrupt("voice=Stop", Some((1, 0))), None);
+    assert_eq!(scene.spoken(), "1@0 Hi,|1 silence");
+}
+
+#[test]
 fn the_first_word_is_timed_and_a_stalled_stream_falls_silent() {
     let mut scene = Scene::new();
     scene.say("voice=Hello?");
@@ -97,6 +164,8 @@ fn the_first_word_is_timed_and_a_stalled_stream_falls_silent() {
     scene.room.expire(scene.room.deadline().unwrap());
     assert_eq!(scene.shown(), "[voice, first word after 1.25 s] Well [cut off]\n");
     assert_eq!(scene.room.deadline(), None);
+    scene.call(settle("a", "Well then"));
+    assert_eq!(scene.spoken(), "1 silence|1@4 then|1 finished");
 }
 
 #[test]
@@ -106,6 +175,7 @@ fn a_new_host_may_reuse_a_stream_id() {
     scene.room.host_left();
     scene.call(chunk("a", 0, "Two"));
     assert_eq!(scene.shown(), "[voice] One [cut off]\n[voice] Two");
+    assert_eq!(scene.spoken(), "1 silence");
 }
 
 #[test]

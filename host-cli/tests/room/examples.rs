@@ -26,12 +26,14 @@ async fn the_local_recipe_speaks_before_the_model_has_finished() {
     speaks_early(include_str!("../../../examples/room-local.json"), "LOCAL_MODEL_URL", &events).await;
 }
 
-/// Runs a recipe against the room and a model endpoint that sends `events` and then breaks off.
+/// Runs a recipe against a room on WebSocket and a model endpoint that sends `events` and then breaks off.
 async fn speaks_early(recipe: &str, url_variable: &str, events: &[Value]) {
     let mut room = ListeningRoom::start().await;
     let model = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("recipe.json"), recipe.replace("127.0.0.1:7411", &room.address)).unwrap();
+    let mut recipe: Value = serde_json::from_str(recipe).unwrap();
+    recipe["mcpServers"]["room"] = json!({ "url": format!("ws://{}/mcpl", room.address) });
+    std::fs::write(folder.path().join("recipe.json"), recipe.to_string()).unwrap();
     let mut host = command(&["run", "recipe.json", "--headless"]);
     host.current_dir(&folder).env(url_variable, format!("http://{}", model.local_addr().unwrap()));
     let _host = host.env("ANTHROPIC_API_KEY", "test-key").spawn().unwrap();

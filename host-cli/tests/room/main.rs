@@ -1,5 +1,6 @@
 //! The room and the example recipes, through the built binary.
 
 mod examples;
+mod page;
 mod serving;
 mod support;

@@ -9,7 +9,7 @@ use crate::support::{ListeningRoom, command, read_until};
 
 #[tokio::test]
 async fn over_stdio_the_wire_is_on_stdout_and_the_talk_on_stderr() {
-    let mut room = command(&["room", "--say", "voice=Hello=hi"]).spawn().unwrap();
+    let mut room = command(&["room", "--message", "voice=Hello=hi"]).spawn().unwrap();
     let (mut input, mut wire) = (room.stdin.take().unwrap(), BufReader::new(room.stdout.take().unwrap()));
     let mut exchange = async |mut frame: Value| -> Value {
         frame["jsonrpc"] = json!("2.0");
@@ -75,8 +75,9 @@ async fn hosts_take_turns() {
 #[tokio::test]
 async fn a_bad_argument_says_what_to_write() {
     for (args, advice) in [
-        (["room", "--say", "attic=Hi"], "text, voice and transcript"),
-        (["room", "--say", "Hi"], "voice=Hello"),
+        (["room", "--message", "attic=Hi"], "text, voice and transcript"),
+        (["room", "--message", "Hi"], "voice=Hello"),
+        (["room", "--say", "espeak-ng '"], "quotes closed"),
         (["room", "--listen", "there"], "such as 7411"),
     ] {
         let output = command(&args).output().await.unwrap();

@@ -27,6 +27,8 @@ pub async fn read_until(output: &mut BufReader<impl AsyncRead + Unpin>, wanted: 
 /// A room on a free loopback port, with its terminal.
 pub struct ListeningRoom {
     pub address: String,
+    /// The page's link, after `http://`.
+    pub link: String,
     child: Child,
     screen: BufReader<ChildStdout>,
 }
@@ -35,9 +37,11 @@ impl ListeningRoom {
     pub async fn start() -> Self {
         let mut child = command(&["room", "--listen", "0"]).spawn().unwrap();
         let mut screen = BufReader::new(child.stdout.take().unwrap());
+        read_until(&mut screen, "http://").await;
+        let link = read_until(&mut screen, "\n").await.trim().to_owned();
         read_until(&mut screen, "ws://").await;
         let address = read_until(&mut screen, "/mcpl").await.replace("/mcpl", "");
-        Self { address, child, screen }
+        Self { address, link, child, screen }
     }
 
     pub async fn type_line(&mut self, line: &str) {

@@ -1,0 +1,48 @@
+// Real Chromium. It has no voices and no microphone here, so a test can play both.
+
+import { execSync } from "node:child_process";
+import { chromium } from "playwright-core";
+
+/** Takes the browser from `CHROMIUM`, or else from the path. */
+export function launch() {
+  const executablePath = process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim();
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** Replaces speech synthesis and recognition with ones that move only when told to. @param {import("playwright-core").Page} page */
+export async function scriptSpeech(page) {
+  await page.addInitScript(() => {
+    const script = { handed: /** @type {string[]} */ ([]), sound: /** @type {any} */ (null), ear: {} };
+    speechSynthesis.speak = (utterance) => {
+      script.handed.push(utterance.text);
+      (script.sound = utterance).dispatchEvent(new SpeechSynthesisEvent("start", { utterance }));
+    };
+    speechSynthesis.cancel = () => (script.sound = null);
+    class SpeechRecognition {
+      start = () => (script.ear = this);
+      abort = () => (script.ear = {});
+    }
+    Object.assign(window, { script, SpeechRecognition });
+  });
+  /** @param {string} type @param {number} charIndex */
+  const fire = (type, charIndex) =>
+    page.evaluate(({ type, charIndex }) => {
+      const { script } = /** @type {any} */ (window);
+      const utterance = script.sound;
+      if (type === "end") script.sound = null;
+      utterance.dispatchEvent(new SpeechSynthesisEvent(type, { utterance, charIndex }));
+    }, { type, charIndex });
+  return {
+    /** Waits until the synthesiser is saying this. @param {string} text */
+    saying: (text) => page.waitForFunction(`script.sound?.text === ${JSON.stringify(text)}`),
+    silent: () => page.waitForFunction("script.sound === null"),
+    /** Everything that the synthesiser was given. */
+    handed: () => page.evaluate("script.handed"),
+    /** Begins the word at this UTF-16 index. @param {number} index */
+    reach: (index) => fire("boundary", index),
+    finish: () => fire("end", 0),
+    /** @param {string} transcript @param {boolean} isFinal */
+    recognise: (transcript, isFinal) =>
+      page.evaluate(`script.ear.onresult(${JSON.stringify({ resultIndex: 0, results: [{ isFinal, 0: { transcript } }] })})`),
+  };
+}

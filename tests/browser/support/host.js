@@ -1,0 +1,41 @@
+// The real binary, running the example recipe.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { until } from "./until.js";
+
+const ROOT = resolve(import.meta.dirname, "../../..");
+const BINARY = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/mcpl-host");
+
+/**
+ * @param {import("node:test").TestContext} t
+ * @param {string} modelUrl
+ * @param {(recipe: any) => void} [edit]
+ */
+export async function startHost(t, modelUrl, edit) {
+  const folder = mkdtempSync(join(tmpdir(), "mcpl-host-"));
+  const recipe = JSON.parse(readFileSync(join(ROOT, "examples/room.json"), "utf8"));
+  edit?.(recipe);
+  writeFileSync(join(folder, "recipe.json"), JSON.stringify(recipe));
+  // Where the recipe looks for the room is a script that also records the room's half of the wire.
+  mkdirSync(join(folder, "target/release"), { recursive: true });
+  writeFileSync(join(folder, "target/release/mcpl-host"), `#!/bin/sh\n"${BINARY}" "$@" | tee wire\n`, { mode: 0o755 });
+
+  const env = { PATH: process.env.PATH, ANTHROPIC_API_KEY: "test-key", ANTHROPIC_BASE_URL: modelUrl };
+  const host = spawn(BINARY, ["run", "recipe.json", "--headless"], { cwd: folder, env });
+  const exited = once(host, "exit");
+  const stop = () => (host.kill(), exited);
+  t.after(() => stop().then(() => rmSync(folder, { recursive: true })));
+  let log = "";
+  host.stderr.on("data", (text) => (log += text));
+  const [, link] = await until(() => /To talk, open (\S+)\s/.exec(log)).catch(() => Promise.reject(new Error(log)));
+
+  const frames = () => readFileSync(join(folder, "wire"), "utf8").split("\n").slice(0, -1).map((line) => JSON.parse(line));
+  const messages = () => frames().flatMap((frame) => frame.params?.messages ?? []);
+  /** The message that the room sent with this text. @param {string} text */
+  const message = (text) => until(() => messages().find(({ content }) => content[0].text === text));
+  return { folder, link, stop, message, messages };
+}

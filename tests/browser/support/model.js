@@ -1,0 +1,93 @@
+// An Anthropic endpoint whose responses a test writes event by event.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { until } from "./until.js";
+
+/** @param {import("node:test").TestContext} t */
+export async function startModel(t) {
+  /** @type {Turn[]} */
+  const waiting = [];
+  const server = createServer(async (request, response) => waiting.push(new Turn(await json(request), response)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+  return { url: `http://127.0.0.1:${port}`, next: () => until(() => waiting.shift()) };
+}
+
+let calls = 0;
+
+/** One request and its response. */
+export class Turn {
+  #response;
+  #index = -1;
+  /** @type {"text" | "publish" | undefined} */
+  #block;
+  #stopReason = "end_turn";
+
+  /** @param {any} request @param {import("node:http").ServerResponse} response */
+  constructor(request, response) {
+    this.request = request;
+    /** Every message of the request, as JSON. */
+    this.history = JSON.stringify(request.messages);
+    this.#response = response.writeHead(200, { "Content-Type": "text/event-stream" });
+    this.#send("message_start", { message: { usage: {} } });
+  }
+
+  /** Whether the response has ended, or the host has hung up on it. */
+  get isClosed() {
+    return this.#response.closed;
+  }
+
+  /** Starts a `channel_publish` call. What is written next is its content. */
+  publish(channelId = "voice", serverId = "room") {
+    this.#open("publish", { type: "tool_use", id: `call${++calls}`, name: "channel_publish", input: {} });
+    this.#stopReason = "tool_use";
+    this.#arguments(JSON.stringify({ channelId, serverId, content: "" }).slice(0, -2));
+    return this;
+  }
+
+  /** Adds to the open call, or else to plain text. @param {string} text */
+  write(text) {
+    if (!this.#block) this.#open("text", { type: "text", text: "" });
+    if (this.#block === "publish") this.#arguments(JSON.stringify(text).slice(1, -1));
+    else this.#send("content_block_delta", { index: this.#index, delta: { type: "text_delta", text } });
+    return this;
+  }
+
+  end() {
+    this.#close();
+    this.#send("message_delta", { delta: { stop_reason: this.#stopReason }, usage: {} });
+    this.#send("message_stop", {});
+    this.#response.end();
+  }
+
+  /** Drops the connection in the middle of the response. */
+  breakOff() {
+    this.#response.destroy();
+  }
+
+  /** @param {"text" | "publish"} kind @param {object} content_block */
+  #open(kind, content_block) {
+    this.#close();
+    this.#block = kind;
+    this.#send("content_block_start", { index: ++this.#index, content_block });
+  }
+
+  #close() {
+    if (this.#block === "publish") this.#arguments('"}');
+    if (this.#block) this.#send("content_block_stop", { index: this.#index });
+    this.#block = undefined;
+  }
+
+  /** @param {string} partial_json */
+  #arguments(partial_json) {
+    this.#send("content_block_delta", { index: this.#index, delta: { type: "input_json_delta", partial_json } });
+  }
+
+  /** @param {string} type @param {object} fields */
+  #send(type, fields) {
+    this.#response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`);
+  }
+}

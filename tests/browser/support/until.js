@@ -1,0 +1,16 @@
+import { setTimeout } from "node:timers/promises";
+
+const PATIENCE_MS = 20_000;
+
+/**
+ * Waits for something that another process does, and gives it.
+ * @template T
+ * @param {() => T} look
+ */
+export async function until(look) {
+  for (const start = Date.now(); Date.now() - start < PATIENCE_MS; await setTimeout(10)) {
+    const found = look();
+    if (found) return found;
+  }
+  throw new Error(`never happened: ${look}`);
+}
