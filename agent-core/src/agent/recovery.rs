@@ -66,6 +66,8 @@ impl Turn<'_> {
             self.state.notices.push(Notice::turn_resumed().into());
         }
         self.flush_notices();
+        // Opening the journal commits the results above, and the stored turn must not still be owed them.
+        self.stage();
         self.run().await;
     }
 }
