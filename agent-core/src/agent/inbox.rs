@@ -31,10 +31,8 @@ pub(super) struct Waiting {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Progress {
     Unread,
-    /// In history, and owed a response.
+    /// In history, and owed a turn that ends well.
     Read,
-    /// Done with in the store, and kept here in case a later round of its turn fails.
-    Answered,
 }
 
 impl Inbox {
@@ -86,19 +84,10 @@ impl Inbox {
         });
     }
 
-    /// Consumes the causes that the model has now responded to, in the commit that stores the response.
-    pub fn answered(&mut self, topic: &Topic, journal: &mut Journal) {
-        for waiting in &mut self.waiting {
-            if waiting.progress == Progress::Read && waiting.topic == *topic {
-                waiting.progress = Progress::Answered;
-                journal.stage(Write::Done(waiting.id));
-            }
-        }
-    }
-
-    /// Forgets the causes of a turn that is over.
-    pub fn close(&mut self, topic: &Topic) {
-        self.waiting.retain(|waiting| waiting.progress != Progress::Answered || waiting.topic != *topic);
+    /// Consumes the causes of a turn that has ended well. No sooner, since any of its rounds may yet fail.
+    pub fn close(&mut self, topic: &Topic, journal: &mut Journal) {
+        let answered = |waiting: &mut Waiting| waiting.progress == Progress::Read && waiting.topic == *topic;
+        self.waiting.extract_if(.., answered).for_each(|waiting| journal.stage(Write::Done(waiting.id)));
     }
 
     /// Puts off the causes of a failed turn, and says for how long. Parked ones wait for the topic's next message or a

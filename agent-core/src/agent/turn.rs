@@ -191,7 +191,6 @@ impl<'a> Turn<'a> {
         if !blocks.is_empty() {
             self.agent.journal.append(&Entry::Assistant(blocks));
         }
-        self.agent.inbox.answered(&self.state.topic, &mut self.agent.journal);
         self.state.open_calls =
             calls.iter().map(|call| OpenCall { id: call.id.clone(), name: call.name.clone() }).collect();
         self.state.rounds += 1;
@@ -261,7 +260,7 @@ impl<'a> Turn<'a> {
         let is_kept = matches!(result, Err(Cut::Stopping)) && self.state.rounds > 0;
         let ending = match &result {
             Ok(()) => {
-                self.agent.inbox.close(&self.state.topic);
+                self.agent.inbox.close(&self.state.topic, &mut self.agent.journal);
                 Ending::Completed
             }
             Err(Cut::Stopping) => Ending::Interrupted,
