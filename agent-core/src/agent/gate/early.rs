@@ -146,6 +146,8 @@ impl speculative_publish::Gate for Wire {
             let params = SpeculativeChunk { channel_id, stream_id, seq, content, conversation_id };
             match link.peer.try_reserve() {
                 Ok(slot) => slot.notify(method::CHANNELS_OUTGOING_CHUNK, &params),
+                // A closed queue never has room, though the registry may not know of it yet.
+                Err(_) if link.peer.is_closed() => return Sent::Refused,
                 // Bounded by the room that its publish holds.
                 Err(_) if last => link.peer.notify_now(method::CHANNELS_OUTGOING_CHUNK, &params),
                 Err(_) => return Sent::Full,
