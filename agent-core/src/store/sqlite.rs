@@ -42,16 +42,22 @@ impl SqliteStore {
     }
 
     fn open_in(directory: &Path) -> Result<Self, Box<dyn std::error::Error>> {
-        let mut builder = DirBuilder::new();
+        let (mut builder, mut private) = (DirBuilder::new(), File::options());
         #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        {
+            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+            std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
+        }
         builder.recursive(true).create(directory)?;
         let lock = File::create(directory.join("host.lock"))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => "another host is using it; stop that host or choose another directory".into(),
             TryLockError::Error(error) => error.to_string(),
         })?;
-        let mut database = Connection::open(directory.join("host.db"))?;
+        // A directory that was already there may be open to others. SQLite gives its other files this one's mode.
+        let file = directory.join("host.db");
+        private.append(true).create(true).open(&file)?;
+        let mut database = Connection::open(file)?;
         migrate(&mut database, MIGRATIONS)?;
         let (jobs, queue) = mpsc::channel();
         let writer = std::thread::Builder::new().name("store".into()).spawn(move || serve(&database, &queue))?;
