@@ -1,11 +1,15 @@
 //! A real host between a model and servers that a test plays by hand, on tokio's paused clock.
 
+mod check;
 mod model;
 mod server;
+mod store;
 mod world;
 
+pub use check::{assert_omits, assert_says};
 pub use model::{Request, Responding, TestModel};
 pub use server::{Held, TestServer, channel, inbound, message, voice};
+pub use store::{Disk, TestStore};
 pub use world::{Screen, World};
 
 /// Lets every task run until all of them wait. On the paused clock this takes no real time.

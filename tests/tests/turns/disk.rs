@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use super::*;
+
+async fn stage_on_disk() -> (World, TestServer, Arc<TestStore>) {
+    let store = Arc::new(TestStore::default());
+    let shared = store.clone();
+    let (world, chat) = stage_with(move |config| config.store = shared.clone()).await;
+    (world, chat, store)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_cannot_be_stored_is_refused_and_may_be_sent_again() {
+    let (world, chat, store) = stage_on_disk().await;
+    let message = message("ops", "status?");
+    store.set(Disk::Full).await;
+    assert_eq!(chat.deliver(message.clone()).await["accepted"], false);
+    assert_idle(&world).await;
+    store.set(Disk::Working).await;
+    assert_eq!(chat.deliver(message).await["accepted"], true);
+    assert_says(&world.model.asked().await.request.news(), &["status?"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_post_or_call_leaves_before_its_attempt_is_stored() {
+    for method in ["channels/publish", "tools/call"] {
+        let (world, chat, store) = stage_on_disk().await;
+        let responding = ask(&world, &chat).await;
+        store.set(Disk::Stalled).await;
+        if method == "tools/call" { responding.call(LOOK_UP, json!({})) } else { responding.text("Hi") }.end().await;
+        assert!(chat.got(method).is_empty());
+        store.set(Disk::Working).await;
+        assert_eq!(chat.got(method).len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_a_full_disk_no_call_runs_and_the_turn_is_tried_again_later() {
+    let (world, chat, store) = stage_on_disk().await;
+    let responding = ask(&world, &chat).await;
+    store.set(Disk::Full).await;
+    responding.text("Hm.").call(LOOK_UP, json!({})).call(PUBLISH, json!({"content": "Hi"})).end().await;
+    assert_idle(&world).await;
+    store.set(Disk::Working).await;
+    pass_seconds(60).await;
+    let responding = world.model.asked().await;
+    assert_says(&responding.request.news(), &["did not run", "did not run", "[inference-failed]", "disk is full"]);
+    responding.say("Green.").await;
+    assert_eq!(chat.posts(), ["ops: Green."]);
+    assert!(chat.got("tools/call").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_could_not_be_stored_is_not_posted_and_the_agent_is_told_once_the_disk_is_back() {
+    let (mut world, chat, store) = stage_on_disk().await;
+    let responding = ask(&world, &chat).await;
+    store.set(Disk::Full).await;
+    responding.say("Green.").await;
+    store.set(Disk::Working).await;
+    world.next_turn().await;
+    world.restart().await;
+    assert_says(&world.next_turn().await.told(), &["status?", "[send-failed] The host did not post", "disk is full"]);
+    assert_eq!(chat.posts(), [""; 0]);
+}
