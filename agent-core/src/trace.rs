@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use mcpl_proto::Impact;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -51,6 +52,9 @@ pub enum Trace {
     ChannelOpenSubstituted { server_id: Arc<str>, channel_id: Arc<str>, opened: String },
     #[serde(rename = "mcpl:channel-reconcile-failed")]
     ChannelReconcileFailed { server_id: Arc<str>, channel_id: Arc<str>, reason: String },
+    /// The receipt for a new manifest.
+    #[serde(rename = "mcpl:manifest-changed")]
+    ManifestChanged { server_id: Arc<str>, impacts: Vec<Impact> },
     #[serde(rename = "mcpl:server-ready")]
     ServerReady { server_id: Arc<str> },
     #[serde(rename = "mcpl:server-disconnected")]

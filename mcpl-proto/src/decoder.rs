@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::{Fault, Frame, MAX_DEPTH, MAX_FRAME_BYTES};
+use crate::{Fault, Frame, MAX_DEPTH, MAX_ENTRIES, MAX_FRAME_BYTES, MAX_OBJECTS};
 
 /// Takes bytes in any pieces and yields frames in order. It never holds more of a line than the frame limit.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Decoder {
         let line = std::mem::take(&mut self.line);
         let refusal = match self.oversized.take() {
             Some(outline) => Some((outline, Fault::TooLarge)),
-            None => too_deep(&line).map(|outline| (outline, Fault::TooDeep)),
+            None => too_complex(&line),
         };
         match refusal {
             Some((outline, fault)) => {
@@ -99,10 +99,15 @@ fn replace_lone_surrogates(text: &str) -> Cow<'_, str> {
     repaired
 }
 
-fn too_deep(line: &[u8]) -> Option<Outline> {
-    // Most lines have too few brackets to need a closer look.
-    memchr::memchr2_iter(b'[', b'{', line).nth(MAX_DEPTH)?;
-    Some(Outline::of(line)).filter(|outline| outline.deepest > MAX_DEPTH)
+fn too_complex(line: &[u8]) -> Option<(Outline, Fault)> {
+    // Most lines have too few brackets and commas to need a closer look.
+    let commas = || memchr::memchr_iter(b',', line).nth(MAX_ENTRIES - MAX_DEPTH);
+    memchr::memchr2_iter(b'[', b'{', line).nth(MAX_DEPTH).or_else(commas)?;
+    let outline = Outline::of(line);
+    if outline.deepest > MAX_DEPTH {
+        return Some((outline, Fault::TooDeep));
+    }
+    (outline.entries > MAX_ENTRIES || outline.objects > MAX_OBJECTS).then_some((outline, Fault::TooManyEntries))
 }
 
 /// A line with nested values emptied and long strings blanked: enough to find the ids of a frame that is refused.
@@ -111,6 +116,9 @@ struct Outline {
     text: Vec<u8>,
     depth: usize,
     deepest: usize,
+    /// An empty list or object counts as having one entry.
+    entries: usize,
+    objects: usize,
     is_batch: bool,
     /// Where in `text` the string being read starts, and its length so far.
     string: Option<(usize, usize)>,
@@ -153,6 +161,12 @@ impl Outline {
                     self.keep(byte);
                     self.depth = self.depth.saturating_add(1);
                     self.deepest = self.deepest.max(self.depth);
+                    self.entries = self.entries.saturating_add(1);
+                    self.objects = self.objects.saturating_add(usize::from(byte == b'{'));
+                }
+                (None, b',') => {
+                    self.entries = self.entries.saturating_add(1);
+                    self.keep(byte);
                 }
                 (None, b']' | b'}') => {
                     self.depth = self.depth.saturating_sub(1);

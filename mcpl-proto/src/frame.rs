@@ -14,6 +14,10 @@ use crate::{RpcError, code};
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
 /// The deepest nesting in one frame.
 pub const MAX_DEPTH: usize = 127;
+/// The most list entries and object members in one frame. A few bytes of JSON can take hundreds once parsed.
+pub const MAX_ENTRIES: usize = 2_000_000;
+/// The most objects in one frame, which cost the most. That is five for each of 100,000 channels, and an envelope.
+pub const MAX_OBJECTS: usize = 512_000;
 
 /// One thing that a peer sent.
 #[derive(Debug)]
@@ -37,6 +41,8 @@ pub enum Fault {
     TooLarge,
     #[error("the frame is over the JSON depth limit of {MAX_DEPTH}")]
     TooDeep,
+    #[error("the frame is over the entry limit of {MAX_ENTRIES} entries or {MAX_OBJECTS} objects")]
+    TooManyEntries,
     #[error("the frame's method is missing or is not text")]
     NoMethod,
     #[error("the value cannot be written as JSON")]

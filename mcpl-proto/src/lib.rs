@@ -24,6 +24,7 @@ mod digest;
 mod error;
 mod frame;
 mod grant;
+mod impact;
 mod inference;
 mod lenient;
 mod manifest;
@@ -34,4 +35,4 @@ mod tools;
 mod uri;
 
 pub use {capability::*, channels::*, content::*, decoder::*, digest::*, error::*, frame::*, grant::*};
-pub use {inference::*, manifest::*, policy::*, session::*, tags::*, tools::*, uri::*};
+pub use {impact::*, inference::*, manifest::*, policy::*, session::*, tags::*, tools::*, uri::*};

@@ -183,7 +183,7 @@ impl Outbox {
                 return writer.close().await;
             }
             writer.flush().await?;
-            self.queued.notified().await;
+            writer.idle_until(self.queued.notified()).await?;
         }
     }
 

@@ -25,6 +25,8 @@ use crate::trace::Trace;
 
 /// How many batches of messages may wait for the disk before the server is read more slowly.
 const BATCHES_IN_FLIGHT: usize = 256;
+/// More channels than this, opened by policy at once, share one notice.
+const MAX_POLICY_NOTICES: usize = 20;
 
 pub(crate) struct ServerTask {
     id: Arc<str>,
@@ -89,7 +91,10 @@ impl ServerTask {
             Event::Granted(grant) => self.granted(grant).await,
             Event::Tools(tools) => self.listed(tools),
             Event::Call(call, responder) => self.call(call, responder).await,
-            Event::ManifestChanged { .. } => tracing::info!(server = %self.id, "its manifest changed"),
+            Event::ManifestChanged { impacts, .. } => {
+                tracing::info!(server = %self.id, "its manifest changed: {:.2000}", format!("{impacts:?}"));
+                self.hub.trace(Trace::ManifestChanged { server_id: self.id.clone(), impacts });
+            }
             Event::Departure(departure) => tracing::debug!(server = %self.id, "{departure}"),
             Event::Disconnected { error, retry_in } => self.disconnected(error, retry_in),
         }
@@ -180,7 +185,12 @@ impl ServerTask {
 /// Marks the decisions to be stored, and words their notices. A notice's fingerprint keeps it from being told twice.
 fn opened_by_policy(state: &mut State, channels: Vec<ChannelRef>) -> Vec<(Message, Option<[u8; 16]>)> {
     let notice = |id| (Message::notice(Notice::opened_by_policy(&state.describe(id))), Some(digest(&("policy", id))));
-    let notices = channels.iter().map(notice).collect();
+    let notices = if channels.len() <= MAX_POLICY_NOTICES {
+        channels.iter().map(notice).collect()
+    } else {
+        let many = format!("each of {} channels (see channel_list)", channels.len());
+        vec![(Message::notice(Notice::opened_by_policy(&many)), Some(digest(&("policy", &channels))))]
+    };
     state.unsaved.extend(channels);
     notices
 }

@@ -59,6 +59,17 @@ fn a_message_is_one_value_or_several_lines() {
 }
 
 #[test]
+fn entries_are_limited_and_the_id_survives() {
+    let call = |entry: &str, count| format!(r#"{{"method":"a","params":[{}],"id":4}}"#, vec![entry; count].join(","));
+    let start = |line: String| format!("{:.30}", decode(line, 1 << 16).concat());
+    for (entry, most) in [("0", MAX_ENTRIES - 3), ("{}", MAX_OBJECTS - 1)] {
+        assert!(start(call(entry, most)).starts_with("call 4"));
+        assert_eq!(start(call(entry, most + 1)), "bad call 4 TooManyEntries");
+    }
+    assert!(start(call(&format!("\"{}\"", "{,".repeat(MAX_ENTRIES)), 1)).starts_with("call 4"));
+}
+
+#[test]
 fn depth_is_limited_and_the_id_survives() {
     let nest = |depth: usize| "[".repeat(depth - 1) + &"]".repeat(depth - 1);
     let call = |depth| format!(r#"{{"method":"a","params":{},"id":4}}"#, nest(depth));

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use mcpl_proto::{
-    Capability, ChangedParams, Grant, Implementation, IncomingParams, InferenceRequest, Manifest, ManifestDiff,
+    Capability, ChangedParams, Grant, Impact, Implementation, IncomingParams, InferenceRequest, Manifest, ManifestDiff,
     PushEvent, RegisterParams, RpcError, Tool, code, from_raw, method,
 };
 use serde::de::DeserializeOwned;
@@ -26,7 +26,7 @@ pub enum Event {
     /// The server's whole tool list. The first always comes, even if empty, and means that the server is ready.
     Tools(Vec<Tool>),
     /// The server replaced its manifest. Any change to the grant follows.
-    ManifestChanged { manifest: Manifest, diff: ManifestDiff },
+    ManifestChanged { manifest: Manifest, diff: ManifestDiff, impacts: Vec<Impact> },
     /// A call that the grant admits.
     Call(Call, Responder),
     /// A way in which the server departs from the specification, told once per connection and safe to print.

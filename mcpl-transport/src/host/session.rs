@@ -299,7 +299,9 @@ impl Session {
         let old = &self.negotiation.manifest;
         let manifest = Manifest::new(raw.into(), old.advertises(Capability::Tools));
         if manifest != *old {
-            self.events.push(Event::ManifestChanged { diff: old.diff(&manifest), manifest: manifest.clone() });
+            let is_legacy = self.negotiation.in_force().is_some_and(|grant| grant.is_legacy());
+            let impacts = self.negotiation.policy.impacts(old, &manifest, is_legacy);
+            self.events.push(Event::ManifestChanged { diff: old.diff(&manifest), manifest: manifest.clone(), impacts });
             self.adopt(manifest);
         }
     }

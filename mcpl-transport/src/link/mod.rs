@@ -14,7 +14,8 @@ use futures_util::{FutureExt, Sink, SinkExt, StreamExt};
 use mcpl_proto::Decoder;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::{UnixStream, unix::pipe};
-use tokio_tungstenite::tungstenite::Bytes;
+use tokio::time::Interval;
+use tokio_tungstenite::tungstenite::{Bytes, Message};
 
 use child::Child;
 pub(crate) use websocket::dial_request;
@@ -34,7 +35,8 @@ pub(crate) enum Reader {
 
 pub(crate) enum Writer {
     Lines(BufWriter<Box<dyn AsyncWrite + Send + Unpin>>),
-    Messages(Pin<Box<dyn Sink<String, Error = io::Error> + Send>>),
+    /// With the times at which to ping.
+    Messages(Pin<Box<dyn Sink<Message, Error = io::Error> + Send>>, Interval),
 }
 
 impl Link {
@@ -130,7 +132,7 @@ impl Writer {
     /// Buffers one frame.
     pub async fn feed(&mut self, mut line: String) -> io::Result<()> {
         match self {
-            Self::Messages(sink) => sink.feed(line).await,
+            Self::Messages(sink, _) => sink.feed(Message::text(line)).await,
             Self::Lines(lines) => {
                 line.push('\n');
                 lines.write_all(line.as_bytes()).await
@@ -140,15 +142,28 @@ impl Writer {
 
     pub async fn flush(&mut self) -> io::Result<()> {
         match self {
-            Self::Messages(sink) => sink.flush().await,
+            Self::Messages(sink, _) => sink.flush().await,
             Self::Lines(lines) => lines.flush().await,
         }
+    }
+
+    /// Waits for `work`. It returns early with a ping buffered, if one falls due.
+    pub async fn idle_until(&mut self, work: impl Future<Output = ()>) -> io::Result<()> {
+        match self {
+            Self::Messages(sink, pings) => tokio::select! {
+                biased;
+                _ = pings.tick() => sink.feed(Message::Ping(Bytes::new())).await?,
+                () = work => {}
+            },
+            Self::Lines(_) => work.await,
+        }
+        Ok(())
     }
 
     pub async fn close(&mut self) -> io::Result<()> {
         self.flush().await?;
         match self {
-            Self::Messages(sink) => sink.close().await,
+            Self::Messages(sink, _) => sink.close().await,
             Self::Lines(lines) => lines.shutdown().await,
         }
     }
