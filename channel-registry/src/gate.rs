@@ -121,6 +121,10 @@ impl Registry {
         for &capability in needs {
             server.granted(id, capability)?;
         }
+        // A server that may no longer change its channels could not declare this one inbound-only, or remove it.
+        if has_words && channel.is_some_and(|channel| !channel.placeholder) {
+            server.granted(id, Capability::ChannelsRegister)?;
+        }
         if purpose == Use::EarlySpeech && !channel.is_some_and(|channel| channel.descriptor.takes_early_speech()) {
             return Err(Refusal::NoEarlySpeech(id.clone()));
         }

@@ -22,14 +22,14 @@ pub enum Outcome {
     Failed {
         /// Why not.
         reason: String,
-        /// The `data` of the server's error.
+        /// The `data` of the server's error, cut like its words.
         detail: Option<Value>,
     },
     /// Some or all of it may have been posted. Never send it again unasked.
     Unknown {
         /// What happened, ending in a warning that a resend could duplicate it.
         reason: String,
-        /// The `data` of the server's error.
+        /// The `data` of the server's error, cut like its words.
         detail: Option<Value>,
     },
 }
@@ -73,7 +73,7 @@ impl Outcome {
             Some(code::CHANNEL_NOT_PERMITTED | code::UNKNOWN_CHANNEL) => *thread != Thread::Unspecified,
             _ => false,
         };
-        let detail = error.data.clone();
+        let detail = error.data.as_ref().map(bounded);
         if nothing_posted { Self::Failed { reason, detail } } else { Self::unknown(&reason, detail) }
     }
 
@@ -113,6 +113,13 @@ impl From<Refusal> for Outcome {
     fn from(refusal: Refusal) -> Self {
         Self::Failed { reason: refusal.to_string(), detail: None }
     }
+}
+
+/// The value itself if it is short, else the start of its JSON as text.
+fn bounded(data: &Value) -> Value {
+    let json = data.to_string();
+    let words = server_words(&json);
+    if words == json { data.clone() } else { words.into() }
 }
 
 const NOTIFIED: &str = "sent without confirmation, which this server never gives; a resend could duplicate it";

@@ -78,7 +78,7 @@ impl World {
     }
 
     fn takes_words(&self, id: &ChannelRef) -> bool {
-        self.channels.get(id).is_some_and(|channel| !channel.inbound)
+        self.channels.get(id).is_some_and(|channel| !channel.inbound) && self.allows(id, Capability::ChannelsRegister)
     }
 
     fn forget(&mut self, id: &ChannelRef) {
