@@ -86,8 +86,11 @@ impl Inference {
                 _ => entries.push(Entry::User(content)),
             }
         }
-        if !matches!(entries.last(), Some(Entry::User(_))) {
-            return Err(RpcError::new(code::INVALID_PARAMS, "The messages must end with one from the user"));
+        if !matches!(entries.last(), Some(Entry::User(content)) if !content.is_empty()) {
+            return Err(RpcError::new(
+                code::INVALID_PARAMS,
+                "The last message must be from the user, and have content",
+            ));
         }
         let max_tokens = request.preferences.max_tokens.and_then(|most| most.try_into().ok()).filter(|&most| most > 0);
         let mut conversation = self.model.open(&Prompt { system: text_of(&system), tools: Vec::new(), max_tokens });

@@ -1,6 +1,6 @@
 //! Takes in a server's messages and events. Each is committed before it is acknowledged.
 
-use channel_registry::{Author as Decider, ChannelRef};
+use channel_registry::{Author as Decider, ChannelRef, MAX_ID_BYTES};
 use mcpl_proto::{Author, IncomingMessage, IncomingResult, MessageVerdict, PushEvent, PushResult, tag_closure};
 use mcpl_transport::Responder;
 use prose_routing::{Invitation, Notice};
@@ -144,11 +144,11 @@ fn place(state: &State, message: &mut Message) -> bool {
     message.label = Some(channel.descriptor().label.clone());
     if message.is_addressed() && !channel.desired().is_open_on_wire() && state.registry.can_open(id) {
         let invitation = Invitation {
-            author: message.author_name(),
+            author: &format!("{:.100}", message.author_name()),
             channel: &state.describe(id),
             channel_id: &id.channel,
             server_id: &id.server,
-            message_id: message.external_id.as_deref().unwrap_or_default(),
+            message_id: &format!("{:.MAX_ID_BYTES$}", message.external_id.as_deref().unwrap_or_default()),
             inbound_only: channel.is_inbound_only(),
         };
         message.invitation = Some(Notice::invitation(invitation).into());

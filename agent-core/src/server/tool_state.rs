@@ -10,6 +10,9 @@ use crate::store::{Write, encode};
 /// Well under the frame limit, since every call carries it.
 const MAX_STATE_BYTES: usize = 8 << 20;
 const MAX_DEPTH: usize = 100;
+/// A patch's time is its operations times the state's size, so both need a limit.
+const MAX_OPERATIONS: usize = 10_000;
+const MAX_COPIES: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ToolState {
@@ -55,12 +58,18 @@ impl Hub {
 
 fn patched(mut data: Value, patch: Value) -> Result<Value, String> {
     let Patch(operations) = serde_json::from_value(patch).map_err(|error| error.to_string())?;
+    // A few of these can double the state, or its depth, over and over.
+    let copies = |operation: &&PatchOperation| matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_));
+    if operations.len() > MAX_OPERATIONS || operations.iter().filter(copies).count() > MAX_COPIES {
+        return Err(format!(
+            "a patch passes the limit of {MAX_OPERATIONS} operations or {MAX_COPIES} copies and moves"
+        ));
+    }
     for operation in operations {
         if operation.path().count() > MAX_DEPTH {
             return Err(format!("a patch passes the depth limit of {MAX_DEPTH}"));
         }
-        // A few of these can double the state, or its depth, over and over.
-        let compounds = matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_));
+        let compounds = copies(&&operation);
         json_patch::patch(&mut data, &[operation]).map_err(|error| error.to_string())?;
         if compounds {
             data = bounded(data)?;

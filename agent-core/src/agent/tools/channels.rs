@@ -14,6 +14,8 @@ use crate::message::Destination;
 use crate::model::ToolDefinition;
 
 const MAX_BACKSCROLL: u64 = 500;
+/// A tool result is cut at its end, which would lose the newest messages.
+const MAX_BACKSCROLL_BYTES: usize = 90_000;
 /// A list must stay whole JSON within the size of one tool result.
 const MAX_LISTED: usize = 300;
 
@@ -110,9 +112,15 @@ impl Turn<'_> {
             let opened =
                 opened.map_err(|why| format!("The channel stays wanted open, but opening it failed: {why}"))?;
             if limit > 0 {
-                let skipped = opened.history.len().saturating_sub(limit as usize);
-                result["historyTruncated"] = (opened.history_truncated || skipped > 0).into();
-                result["history"] = opened.history.into_iter().skip(skipped).map(backscroll).collect();
+                let (given, mut bytes) = (opened.history.len(), 0);
+                let newest = opened.history.into_iter().rev().take(limit as usize).map(backscroll);
+                let fits = |message: &Value| {
+                    bytes += message.to_string().len();
+                    bytes <= MAX_BACKSCROLL_BYTES
+                };
+                let newest: Vec<Value> = newest.take_while(fits).collect();
+                result["historyTruncated"] = (opened.history_truncated || newest.len() < given).into();
+                result["history"] = newest.into_iter().rev().collect();
             }
         }
         self.state.own.push(to.clone());

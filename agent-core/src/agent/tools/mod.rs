@@ -2,6 +2,7 @@
 
 mod channels;
 mod publish;
+mod schema;
 mod server;
 mod set;
 

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use prose_routing::is_send_tool;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
-use super::{channels, publish};
+use super::{channels, publish, schema};
 use crate::agent::Agent;
 use crate::config::AgentConfig;
 use crate::hub::State;
@@ -15,6 +15,8 @@ use crate::model::{Prompt, ToolDefinition};
 use crate::store::{StoreError, hex_digest};
 
 const MAX_NAME: usize = 64;
+/// The most that one server's tools add to every model request.
+const MAX_SERVER_BYTES: usize = 256 << 10;
 
 /// The tools of one turn, by the names that the model calls them.
 pub struct Toolset {
@@ -63,6 +65,7 @@ impl Toolset {
         let mut targets: HashMap<_, _> =
             shown.iter().map(|tool| (tool.name.clone(), Target::BuiltIn(tool.name.clone()))).collect();
         for (id, server) in servers() {
+            let mut bytes = 0;
             for tool in server.tools.iter().filter(|tool| server.tool_filter.allows(&tool.name)) {
                 let full_name = format!("{}--{}", server.tool_prefix, tool.name);
                 if !config.tools.allows(&full_name) {
@@ -71,7 +74,12 @@ impl Toolset {
                 let target = ServerTool { server: id.clone(), name: tool.name.clone(), full_name };
                 // A server that lists one name three times has the third dropped.
                 let Some(name) = target.wire_names().find(|name| !targets.contains_key(name)) else { continue };
-                let (description, schema) = (tool.description.clone(), object_schema(&tool.input_schema));
+                let (description, schema) = schema::fit(tool);
+                bytes += name.len() + description.len() + schema.get().len();
+                if bytes > MAX_SERVER_BYTES {
+                    tracing::warn!(server = %id, "its tools past the limit of 256 KiB are hidden. Choose some with enabledTools");
+                    break;
+                }
                 shown.push(ToolDefinition { name: name.clone(), description, schema, eager: false });
                 targets.insert(name, Target::Server(target));
             }
@@ -105,17 +113,6 @@ impl ServerTool {
         let marked = format!("{safe:.*}_{:.8}", MAX_NAME - 9, hex_digest(&(&self.server, &self.name)));
         (safe == self.full_name && safe.len() <= MAX_NAME).then_some(safe).into_iter().chain([marked])
     }
-}
-
-/// Providers reject a whole request over one schema that is not of type `object`.
-fn object_schema(schema: &RawValue) -> Box<RawValue> {
-    let members: Map<String, Value> = serde_json::from_str(schema.get()).unwrap_or_default();
-    let typed = match (members.get("type"), schema.get().strip_prefix('{')) {
-        (Some(kind), _) if kind == "object" => return schema.to_owned(),
-        (None, Some(rest)) if !members.is_empty() => format!(r#"{{"type":"object",{rest}"#),
-        _ => r#"{"type":"object","properties":{}}"#.to_owned(),
-    };
-    RawValue::from_string(typed).unwrap_or_default()
 }
 
 /// A built-in tool. Each property is a name, a type and a description, and they keep their order.
