@@ -261,8 +261,9 @@ impl State {
         let Some(mut answer) = answer else { return self.held.push(frame) };
         answer["id"] = id.clone();
         let registers = method == "featureSets/update" && !std::mem::replace(&mut self.has_registered, true);
-        let register = json!({"id": "register", "method": "channels/register", "params": {"channels": self.channels}});
-        self.send([answer].into_iter().chain(registers.then_some(register)));
+        let register =
+            || json!({"id": "register", "method": "channels/register", "params": {"channels": self.channels}});
+        self.send([answer].into_iter().chain(registers.then(register)));
     }
 
     fn usual_answer(&self, method: &str, params: &Value) -> Value {
