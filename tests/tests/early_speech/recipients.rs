@@ -9,7 +9,8 @@ fn without(capability: &str) -> Policy {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_streams_unless_the_agent_opted_in_and_may_publish() {
-    let cases: [(&str, fn(&mut HostConfig), bool); 6] = [
+    type Configure = fn(&mut HostConfig);
+    let cases: [(&str, Configure, bool); 6] = [
         ("off", |config| config.agents[0].speculative_channel_chunks = false, true),
         ("no streaming", |config| config.servers[0].spec.policy = without("channels.streaming"), true),
         ("no publishing", |config| config.servers[0].spec.policy = without("channels.publish"), false),

@@ -33,7 +33,7 @@ async fn each_fragment_leaves_as_it_is_written_and_the_publish_and_the_end_follo
 #[tokio::test(start_paused = true)]
 async fn what_is_streamed_follows_from_the_arguments() {
     // A `|` splits fragments, and `@` stands for the room's two ids.
-    let cases: [(&str, &[&str], &[&str]); 13] = [
+    let cases: [(&str, &[&str], &[&str]); 14] = [
         (r#"{"content":"a|b",@|}"#, &["chunk ab"], &["publish ab", "complete ab"]),
         (r#"{"channelId":"room","content":"a|b",|"serverId":"voice"}"#, &["chunk ab"], &["publish ab", "complete ab"]),
         (r#"{@,"text":"a|b"}"#, &["chunk a", "chunk b"], &["publish ab", "complete ab"]),
@@ -46,6 +46,7 @@ async fn what_is_streamed_follows_from_the_arguments() {
         (r#"{"channelId":7,"serverId":"voice","content":"a|b"}"#, &[], &[]),
         (r#"{"channelId":"room","serverId":"nobody","content":"a|b"}"#, &[], &[]),
         (r#"{@,"content":""}"#, &[], &[]),
+        ("{@}", &[], &[]),
         (r#"{@,"text":"a",|"content":"b"}"#, &["chunk a"], &["cancel", "publish b"]),
     ];
     for (arguments, while_written, afterwards) in cases {
@@ -97,7 +98,8 @@ async fn only_an_agent_that_opted_in_is_shown_the_server_id_and_asked_for_fragme
         let tool = request.tool(PUBLISH).unwrap();
         if is_on {
             assert_says(tool.schema.get(), &[r#""channelId":"#, r#""serverId":"#, r#""content":"#]);
-            assert_says(tool.schema.get(), &[r#""required":["content"]"#]);
+            // A grammar built from the schema would put a required property ahead of the ids.
+            assert_says(tool.schema.get(), &[r#""required":[]"#]);
             assert_says(&tool.description, &["channelId and serverId before content"]);
         } else {
             assert_omits(&json!(tool).to_string(), "serverId");

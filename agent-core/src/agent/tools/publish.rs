@@ -14,14 +14,16 @@ pub const PUBLISH_TOOL: &str = "channel_publish";
 
 pub(super) fn define(speaks_early: bool) -> ToolDefinition {
     let channel = ("channelId", "string", "Where to post. By default, this turn's channel.");
-    let content = ("content", "string", "The text to post.");
     if !speaks_early {
+        let content = ("content", "string", "The text to post.");
         return definition(PUBLISH_TOOL, "Post a message in a channel.", &[channel, content], &["content"]);
     }
     let description = "Post a message in a channel. Write channelId and serverId before content: a voice channel then \
                        speaks the text as you write it, and it cannot be taken back.";
     let server = ("serverId", "string", "The channel's server. Write it before content.");
-    ToolDefinition { eager: true, ..definition(PUBLISH_TOOL, description, &[channel, server, content], &["content"]) }
+    // llama.cpp makes a model write required properties first, so a required `content` could never stream there.
+    let content = ("content", "string", "The text to post. Required.");
+    ToolDefinition { eager: true, ..definition(PUBLISH_TOOL, description, &[channel, server, content], &[]) }
 }
 
 impl Turn<'_> {
