@@ -30,6 +30,7 @@ pub fn excerpt(text: &str) -> String {
 
 /// Every word that the host puts after a `[`, in lower case and without spaces.
 const TAGS: &[&str] = &[
+    "barge-in",
     "channelinvitation",
     "channels",
     "context",
@@ -38,18 +39,24 @@ const TAGS: &[&str] = &[
     "drafts",
     "early-speech",
     "event",
+    "heartbeat",
     "inference-failed",
     "message",
+    "nudge",
     "prose-routing",
     "response-refused",
+    "rewind",
     "routespeech",
     "routing",
     "send-failed",
     "send-undeliverable",
     "speech-not-posted",
     "speechrouted",
+    "subconscious",
+    "timer",
     "tool-call-dropped",
     "tool-limit",
+    "tune-out",
     "turn-interrupted",
     "turn-resumed",
 ];

@@ -4,13 +4,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Reason;
+
 /// One piece of plain speech and what became of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece<D> {
     /// Links the piece to the notices that quote it.
     pub id: PieceId,
-    /// The words, trimmed and never blank.
+    /// The words, without their prefix. Empty for a private piece, and for a bad prefix with no body.
     pub text: String,
+    /// How it was written.
+    pub form: Form,
+    /// The draft that its words became.
+    pub draft: Option<String>,
+    /// The draft that it tried to send, by a resend or by `{{unsent}}`.
+    pub resends: Option<String>,
     /// Where the piece was aimed when it was written, whether or not it went there.
     pub destination: Option<D>,
     /// What routing did with it.
@@ -19,6 +27,18 @@ pub struct Piece<D> {
     pub places: Vec<String>,
     /// Whether it came after the turn's last tool call.
     pub is_final: bool,
+}
+
+/// How a piece was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    /// With no prefix.
+    Plain,
+    /// After a prefix that names its target.
+    Envelope,
+    /// As a call of the `drafts` tool.
+    Resend,
 }
 
 /// Names a piece among all turns.
@@ -36,20 +56,24 @@ impl fmt::Display for PieceId {
     }
 }
 
-/// What routing did with a piece. The first three are passing states, which no finished turn holds.
+/// What routing did with a piece. The first two are passing states, which no finished turn holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
-    /// Its round is waiting for its sends to answer.
-    Deferred,
     /// It is to be posted.
     Queued,
     /// The host is posting it.
     Posting,
     /// The host tried to post it, with this outcome.
     Attempted(Delivery),
-    /// It was not posted, because a send may already have said it there.
-    Held,
+    /// It was kept as a draft, for this reason.
+    Held(Reason),
+    /// Its target was no good, for this reason.
+    Bounced(String),
+    /// The agent kept it to itself.
+    Private,
+    /// It had no channel, and is an ephemeral run's result.
+    Returned,
     /// It had no channel to go to. A module may still have shown it.
     NoChannel,
     /// The mode sends plain speech nowhere.
@@ -61,7 +85,7 @@ pub enum Fate {
 impl Fate {
     /// Whether this fate is the piece's last.
     pub fn is_settled(&self) -> bool {
-        !matches!(self, Self::Deferred | Self::Queued | Self::Posting)
+        !matches!(self, Self::Queued | Self::Posting)
     }
 }
 

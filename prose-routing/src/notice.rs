@@ -1,16 +1,17 @@
-//! The wording of everything that the host tells an agent.
+//! The wording of what the host tells an agent by name. What routing tells it unasked is in `report`.
 //!
 //! A model pays to read each word, so notices are short. Each speaks only for what the host did: none says that nobody
 //! saw the words, and none about an unknown outcome says that nothing was posted.
 
-use std::collections::HashSet;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::PieceId;
 use crate::escape::{excerpt, one_line, quote, shorten};
-use crate::{Channels, Delivery, Ending, Fate, Mode, Piece, PieceId, Turn};
 
 /// One line from the host to an agent. Only this crate builds one, and it escapes all outside text.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
     text: String,
     quotes: Vec<PieceId>,
@@ -137,73 +138,54 @@ impl Notice {
         Self::new("tool-limit", format!("The host ended this turn at its limit of {}.", count(limit, "tool round")))
     }
 
-    pub(crate) fn routing<D: Clone + Eq>(turn: &Turn<D>, channels: &impl Channels<D>) -> Self {
-        Self::new("routing", where_speech_goes(turn, channels))
+    /// The one line that a silent tick adds, since a request cannot end on the agent's own message.
+    pub fn silent_tick() -> Self {
+        Self::new("heartbeat", "A silent tick. Your plain speech in this turn stays private.")
     }
 
-    pub(crate) fn routing_field<D: Clone + Eq>(turn: &Turn<D>, channels: &impl Channels<D>) -> Self {
-        Self { text: one_line(&where_speech_goes(turn, channels)).into_owned(), quotes: Vec::new() }
+    /// The operator woke the agent with no message.
+    pub fn nudge() -> Self {
+        Self::new("nudge", "The operator woke you, with no message.")
     }
 
-    pub(crate) fn addressed_elsewhere<D: Clone + Eq>(
-        who: &str,
-        channel: &str,
-        turn: &Turn<D>,
-        channels: &impl Channels<D>,
-    ) -> Self {
-        let speech = where_speech_goes(turn, channels);
-        Self::new(
-            "routing",
-            format!("{who} addressed you in {channel}. Answering there now takes a send tool. {speech}"),
-        )
+    /// The timer that `skip_reply` set has run out.
+    pub fn self_wake(seconds: u64) -> Self {
+        Self::new("timer", format!("The wake that you set for {} is due.", count(seconds, "second")))
     }
 
-    /// What the agent must hear of a settled piece before the receipt, if anything.
-    pub(crate) fn about_piece<D>(piece: &Piece<D>, ambient: &[D], channels: &impl Channels<D>) -> Option<Self> {
-        let channel = || piece.destination.as_ref().map(|channel| channels.name(channel)).unwrap_or_default();
-        let words = || words(&piece.text);
-        let notice = match &piece.fate {
-            Fate::Attempted(Delivery::Failed(why)) => {
-                Self::new("send-failed", format!("The host did not post {} to {}: {}", words(), channel(), reason(why)))
-            }
-            Fate::Attempted(Delivery::Unknown(why)) => Self::unconfirmed(&channel(), &piece.text, why),
-            Fate::NoChannel if piece.places.is_empty() => {
-                let why = match names(ambient, channels) {
-                    Some(batch) => format!("no message in {batch} addressed you"),
-                    None => "no channel opened this turn".to_owned(),
-                };
-                let advice = "Any copy shown elsewhere stands. To post it, use a send tool.";
-                Self::new("send-undeliverable", format!("Routing had no channel for {}: {why}. {advice}", words()))
-            }
-            Fate::Abandoned => Self::new(
-                "speech-not-posted",
-                format!("The turn broke off before routing posted {}. Resend it if it is still needed.", words()),
-            ),
-            _ => return None,
-        };
-        Some(Self { quotes: vec![piece.id], ..notice })
+    /// A sleep has run its length.
+    pub fn sleep_ended(seconds: u64) -> Self {
+        Self::new("timer", format!("Your sleep of {} has ended.", count(seconds, "second")))
     }
 
-    /// The receipt, or the note that stands in its place when a turn ends early.
-    pub(crate) fn closing<D: Eq>(ending: &Ending, ledger: &[Piece<D>], channels: &impl Channels<D>) -> Option<Self> {
-        let mut sentences = summary(ledger, channels);
-        let tag = match ending {
-            Ending::Completed if sentences.is_empty() => return None,
-            Ending::Completed => "delivered",
-            Ending::Failed(why) => {
-                sentences.insert(0, format!("The turn failed: {}", reason(why)));
-                "inference-failed"
-            }
-            Ending::Interrupted => {
-                sentences.insert(0, "The turn was stopped before it ended.".to_owned());
-                "turn-interrupted"
-            }
-        };
-        let quotes = with_fate(ledger, Fate::Held).map(|piece| piece.id).collect();
-        Some(Self { quotes, ..Self::new(tag, sentences.join(" ")) })
+    /// A tune-out has ended. It held `held` messages, and the newest `shown` of them follow.
+    pub fn tune_out_ended(channel: &str, held: usize, shown: usize) -> Self {
+        let backlog = if shown == 0 { String::new() } else { format!(" Shown now: the newest {shown}.") };
+        Self::new("tune-out", format!("Your tune-out of {channel} ended. It held {}.{backlog}", count(held, "message")))
     }
 
-    fn unconfirmed(channel: &str, text: &str, why: &str) -> Self {
+    /// What a reader made of the messages that a tune-out holds.
+    pub fn reader_summary(channel: &str, summary: &str) -> Self {
+        Self::new("subconscious", format!("Your reader's summary of {channel}: {}", quote(summary)))
+    }
+
+    /// Passes `failure` to the primary agent, because `speaker` ended before it could be told.
+    pub fn for_ended_speaker(speaker: &str, failure: &Self) -> Self {
+        let body = failure.text.split_once("] ").map_or(failure.as_str(), |(_tag, body)| body);
+        Self::new("send-failed", format!("This is about {speaker}, which has ended, and not about you: {body}"))
+    }
+
+    /// A listener interrupted after `heard`. Unless `is_exact`, that is only the most that they can have heard.
+    pub fn barge_in(channel: &str, heard: &str, is_exact: bool) -> Self {
+        let extent = if is_exact { "only" } else { "at most" };
+        Self::new("barge-in", format!("You were interrupted in {channel}. They heard {extent}: {}", quote(heard)))
+    }
+
+    pub(crate) fn quoting(self, piece: PieceId) -> Self {
+        Self { quotes: vec![piece], ..self }
+    }
+
+    pub(crate) fn unconfirmed(channel: &str, text: &str, why: &str) -> Self {
         let (words, why) = (words(text), reason(why));
         Self::new(
             "send-failed",
@@ -212,7 +194,7 @@ impl Notice {
     }
 
     /// The whole body is escaped here, so that no wording above can forget a part.
-    fn new(tag: &str, body: impl AsRef<str>) -> Self {
+    pub(crate) fn new(tag: &str, body: impl AsRef<str>) -> Self {
         debug_assert!(one_line(&format!("[{tag}]")).starts_with('\\'), "outside text could forge [{tag}]");
         Self { text: format!("[{tag}] {}", one_line(body.as_ref())), quotes: Vec::new() }
     }
@@ -234,83 +216,14 @@ pub(crate) const HOST_RESTARTED: &str = "the host restarted before the server an
 pub(crate) const TURN_ENDED: &str = "the turn ended before the server answered";
 const CLOSE: &str = "You now get its messages; channel_close stops them.";
 
-fn where_speech_goes<D: Clone + Eq>(turn: &Turn<D>, channels: &impl Channels<D>) -> String {
-    match (turn.mode(), turn.locus().channel()) {
-        (Mode::Locus, Some(channel)) => match channels.declared_inbound_by(channel) {
-            Some(server) => inbound(&channels.name(channel), &server),
-            None => format!("Plain speech goes to {}.", channels.name(channel)),
-        },
-        (Mode::Locus, None) => "Plain speech has no channel. To reach one, use a send tool.".to_owned(),
-        (Mode::Disabled, _) => "Plain speech is not routed. To reach a channel, use a send tool.".to_owned(),
-    }
-}
-
-fn inbound(channel: &str, server: &str) -> String {
+pub(crate) fn inbound(channel: &str, server: &str) -> String {
     format!(
         "Server {server} declares {channel} inbound-only, so routing will not post plain speech there. \
          To answer, use that server's tools."
     )
 }
 
-/// Channels, then places, then notes. A failure has its own notice, and alone is nothing to report.
-fn summary<D: Eq>(ledger: &[Piece<D>], channels: &impl Channels<D>) -> Vec<String> {
-    let reached = |delivery| {
-        let pieces = with_fate(ledger, Fate::Attempted(delivery));
-        names(distinct(pieces.filter_map(|piece| piece.destination.as_ref())), channels)
-    };
-    let mut seen = HashSet::new();
-    let places = list(ledger.iter().flat_map(|piece| &piece.places).filter(|place| seen.insert(*place)).cloned());
-    let any = |wanted: fn(&Fate) -> bool| ledger.iter().any(|piece| wanted(&piece.fate));
-
-    let mut sentences = Vec::new();
-    sentences.extend(reached(Delivery::Delivered).map(|names| format!("Posted to {names}.")));
-    sentences.extend(reached(Delivery::SentUnconfirmed).map(|names| format!("Sent without confirmation to {names}.")));
-    if let Some(places) = places {
-        sentences.push(format!("Shown in {places}."));
-        if !any(|fate| matches!(fate, Fate::Attempted(_))) {
-            sentences.push("This turn's routing used no channel.".to_owned());
-        }
-    }
-
-    let mut notes = Vec::new();
-    if let Some(held) = list(with_fate(ledger, Fate::Held).map(|piece| excerpt(&piece.text))) {
-        notes.push(format!("Held back because you used a send tool: {held}."));
-    }
-    if let suppressed @ 1.. = with_fate(ledger, Fate::Suppressed).count() {
-        notes.push(format!("Routing is disabled: {} suppressed.", count(suppressed, "piece")));
-    }
-    if sentences.is_empty() && !notes.is_empty() {
-        let may_have_posted = any(|fate| matches!(fate, Fate::Attempted(Delivery::Unknown(_))));
-        sentences.push(format!("Routing {} no plain speech.", if may_have_posted { "confirmed" } else { "delivered" }));
-    }
-    sentences.extend(notes);
-    sentences
-}
-
-fn with_fate<D>(ledger: &[Piece<D>], fate: Fate) -> impl Iterator<Item = &Piece<D>> {
-    ledger.iter().filter(move |piece| piece.fate == fate)
-}
-
-/// Destinations have no hash or order, and a turn reaches few.
-fn distinct<T: Eq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut seen = Vec::new();
-    for item in items {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-    }
-    seen
-}
-
-fn names<'a, D: 'a>(destinations: impl IntoIterator<Item = &'a D>, channels: &impl Channels<D>) -> Option<String> {
-    list(destinations.into_iter().map(|destination| channels.name(destination)))
-}
-
-fn list(items: impl Iterator<Item = String>) -> Option<String> {
-    items.reduce(|list, item| list + ", " + &item)
-}
-
-fn words(text: &str) -> String {
+pub(crate) fn words(text: &str) -> String {
     let length = count(text.chars().count(), "character");
     match text.trim() {
         "" => format!("blank text ({length})"),
@@ -319,10 +232,11 @@ fn words(text: &str) -> String {
 }
 
 /// An error as the end of a sentence. A server's can be any length, and the agent would reread it on every request.
-fn reason(why: &str) -> String {
+pub(crate) fn reason(why: &str) -> String {
     format!("{}.", shorten(why.trim(), 500).trim_end_matches('.'))
 }
 
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+pub(crate) fn count(number: impl fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The facts about a round that decide how its pieces route.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Round<D> {
-    /// Whether the response called no tool. A refused or cut-off attempt is not a call.
-    pub is_final: bool,
-    /// The round's sends that may have posted. Leave out any that certainly posted nothing.
-    pub sends: Vec<Sent<D>>,
+/// One tool call of a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call<'a> {
+    /// The tool's name.
+    pub name: &'a str,
+    /// Whether the tool posts to a channel. See [`is_send_tool`].
+    pub is_send: bool,
 }
 
 /// Where a send tool may have posted.
@@ -57,12 +57,16 @@ pub fn is_send_tool(name: &str) -> bool {
     }
 }
 
-/// Whether a round that calls these tools may route only once they have answered.
-pub fn waits_for_sends(tools: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
-    tools.into_iter().any(|name| is_send_tool(name.as_ref()))
+impl<D: Eq> Sent<D> {
+    pub(crate) fn holds(&self, destination: Option<&D>) -> bool {
+        match self {
+            Self::To(there) => destination == Some(there),
+            Self::Anywhere => true,
+        }
+    }
 }
 
-pub(crate) fn spoken(text: &str) -> Option<String> {
+fn spoken(text: &str) -> Option<String> {
     let text = text.trim();
     (!text.is_empty()).then(|| text.to_owned())
 }

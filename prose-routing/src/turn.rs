@@ -1,110 +1,97 @@
 //! One turn's routing state and ledger.
 
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Channels, Delivery, Fate, Locus, Notice, Piece, PieceId, Round, Sent, escape, notice, round};
+use crate::drafts_tool::Resend;
+use crate::{Fate, Form, Locus, Mode, Notice, Piece, PieceId, Sent, Settings, Target, ToolResult, TurnKind};
 
 /// A turn's routing state and its ledger. It outlives retries within the turn; a new turn starts clean.
 ///
-/// For each model response:
-///
-/// 1. Give its pieces to [`route`](Self::route). If it [waits for sends](crate::waits_for_sends), give them to
-///    [`defer`](Self::defer) instead, run the tools, then call `route` with no more text.
-/// 2. Carry out and answer each [`next_step`](Self::next_step) until there is none.
-/// 3. Show the agent what [`take_notices`](Self::take_notices) returns.
-///
-/// End with [`finish`](Self::finish). To survive a crash, store the turn after `next_step` returns a post and before
-/// that post leaves, and call [`recover`](Self::recover) on what you load.
+/// [`Router::open`](crate::Router::open) makes one, and [`Routing`](crate::Routing) changes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn<D> {
     id: u64,
-    mode: Mode,
-    locus: Locus<D>,
+    pub(crate) settings: Settings<D>,
+    pub(crate) kind: TurnKind,
+    pub(crate) locus: Locus<D>,
     /// The channels of the ambient batch that opened the turn, which a move of the locus must not forget.
-    ambient: Vec<D>,
-    holds: Vec<Sent<D>>,
-    addressed_from: Vec<D>,
-    ledger: Vec<Piece<D>>,
-    /// Each counts the pieces, from the ledger's start, that a stage is done with.
-    routed: usize,
-    offered: usize,
-    posted: usize,
-    reported: usize,
-    /// Whether the piece at `offered` is with the modules.
-    offering: bool,
+    pub(crate) ambient: Vec<D>,
+    pub(crate) lock: Option<D>,
+    pub(crate) sticky: Sticky<D>,
+    pub(crate) holds: Vec<Sent<D>>,
+    /// Where sends have gone, which a lifted hold must not forget.
+    pub(crate) sent_to: Vec<D>,
+    pub(crate) addressed_from: Vec<D>,
+    pub(crate) round: Round<D>,
+    /// What has been written and has no fate yet.
+    pub(crate) written: VecDeque<Written<D>>,
+    pub(crate) ledger: Vec<Piece<D>>,
+    /// Positions in the ledger. The first of each may be with the host.
+    pub(crate) to_offer: VecDeque<usize>,
+    pub(crate) to_post: VecDeque<usize>,
+    pub(crate) is_offering: bool,
+    /// Positions of the pieces that the agent may have to hear of before the receipt.
+    pub(crate) to_report: VecDeque<usize>,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) resend: Option<Resend<D>>,
+    pub(crate) tool_result: Option<ToolResult>,
+    /// Positions of the bounces that may wake the agent.
+    pub(crate) bounces: Vec<usize>,
+    pub(crate) asks_to_continue: bool,
+    pub(crate) is_skipped: bool,
+    pub(crate) wake_in_seconds: Option<u64>,
 }
 
-/// How an agent's plain speech is routed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// To the turn's [`Locus`].
-    #[default]
-    Locus,
-    /// Nowhere. Send tools still work.
-    Disabled,
+/// Where earlier prefixes send text that has none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Sticky<D> {
+    Unset,
+    To(D),
+    /// The last envelope went wrong, so what follows was not meant for the locus.
+    Dropped,
+    Private,
 }
 
-/// What the host must do next.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step<D> {
-    /// Offer the piece to the modules, then call [`Turn::shown`].
-    Offer(Piece<D>),
-    /// Post the piece there, then call [`Turn::posted`].
-    Post(Piece<D>, D),
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Round<D> {
+    pub waits_for_sends: bool,
+    pub calls_drafts: bool,
+    /// This round's sends, resends aside.
+    pub sends: Vec<Sent<D>>,
+    /// Whether its latest text was a skip or a bounce.
+    pub ends_quietly: bool,
 }
 
-/// How a turn ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// By its reply, or by a tool.
-    Completed,
-    /// By this error.
-    Failed(String),
-    /// A caller stopped it.
-    Interrupted,
+/// An envelope or a run of plain text, with what was so when it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Written<D> {
+    pub text: String,
+    pub prefix: Prefix<D>,
+    pub default: Option<D>,
+    pub is_private: bool,
+    pub is_final: bool,
+    pub may_offer: bool,
+    pub is_abandoned: bool,
 }
 
-/// What a turn leaves behind.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finished<D> {
-    /// Every piece, each with a settled fate.
-    pub ledger: Vec<Piece<D>>,
-    /// The notices not yet taken, then the receipt or the note that the turn ended early.
-    pub notices: Vec<Notice>,
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Prefix<D> {
+    None,
+    Skip,
+    Named(Target<D>),
 }
 
 impl<D: Clone + Eq> Turn<D> {
-    /// Opens a turn. `id` becomes part of each piece's id, so give each turn its own.
-    pub fn new(id: u64, mode: Mode, locus: Locus<D>) -> Self {
-        let ambient = match &locus {
-            Locus::Ambient(channels) => channels.clone(),
-            Locus::Channel(_) | Locus::None => Vec::new(),
-        };
-        Self {
-            id,
-            mode,
-            locus,
-            ambient,
-            holds: Vec::new(),
-            addressed_from: Vec::new(),
-            ledger: Vec::new(),
-            routed: 0,
-            offered: 0,
-            posted: 0,
-            reported: 0,
-            offering: false,
-        }
-    }
-
     /// The id that the turn was opened with.
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    /// The mode that the turn was opened in.
+    /// The mode in force.
     pub fn mode(&self) -> Mode {
-        self.mode
+        self.settings.mode_in_force()
     }
 
     /// The turn's default channel, as it now stands.
@@ -112,149 +99,108 @@ impl<D: Clone + Eq> Turn<D> {
         &self.locus
     }
 
-    /// Every piece so far, in the order written.
+    /// Every piece that has been routed so far.
     pub fn ledger(&self) -> &[Piece<D>] {
         &self.ledger
     }
 
-    /// Records pieces for the next [`route`](Self::route). They keep their aim if the locus moves meanwhile, and the
-    /// agent is told if the turn ends first.
-    pub fn defer(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>) {
-        for text in texts.into_iter().filter_map(|text| round::spoken(text.as_ref())) {
-            self.ledger.push(Piece {
-                id: PieceId { turn: self.id, index: self.ledger.len() },
-                text,
-                destination: self.locus.channel().cloned(),
-                fate: Fate::Deferred,
-                places: Vec::new(),
-                is_final: false,
-            });
+    /// Where text goes that no prefix steers: the lock or the locus. The message of a `sleep` goes there too.
+    pub fn default_destination(&self) -> Option<&D> {
+        match self.mode() {
+            Mode::Locus | Mode::Hybrid | Mode::Explicit => self.locus.channel(),
+            Mode::Locked => self.lock.as_ref(),
+            Mode::Disabled => None,
         }
     }
 
-    /// Routes a round: the deferred pieces, then `texts`. Call it even with no text, as sends hold later rounds too.
-    pub fn route(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>, round: Round<D>) {
-        self.defer(texts);
-        for send in round.sends {
-            if !self.holds.contains(&send) {
-                self.holds.push(send);
-            }
-        }
-        for piece in self.ledger.iter_mut().skip(self.routed) {
-            let held = self.holds.iter().any(|send| match send {
-                Sent::To(there) => piece.destination.as_ref() == Some(there),
-                Sent::Anywhere => true,
-            });
-            piece.is_final = round.is_final;
-            piece.fate = match self.mode {
-                Mode::Locus if held => Fate::Held,
-                Mode::Locus if piece.destination.is_some() => Fate::Queued,
-                Mode::Locus => Fate::NoChannel,
-                Mode::Disabled => Fate::Suppressed,
-            };
-        }
-        self.routed = self.ledger.len();
+    /// Where plain speech written now would be posted, if that is sure enough to stream it as it is written.
+    pub fn live_destination(&self) -> Option<&D> {
+        let is_live = matches!(self.mode(), Mode::Locus | Mode::Locked)
+            && matches!(self.kind, TurnKind::Ordinary | TurnKind::Private);
+        self.default_destination().filter(|to| is_live && !self.is_held(Some(to)))
     }
 
-    /// The next thing to do. There is none while a step is unanswered, which keeps posts in their written order.
-    pub fn next_step(&mut self) -> Option<Step<D>> {
-        if self.offering {
-            return None;
-        }
-        // All offers come first, so that a slow server delays no module, and the commit before a post covers them.
-        while let Some(piece) = self.ledger.get(self.offered).filter(|piece| piece.fate != Fate::Deferred) {
-            if piece.fate != Fate::Suppressed {
-                self.offering = true;
-                return Some(Step::Offer(piece.clone()));
-            }
-            self.offered += 1;
-        }
-        while self.ledger.get(self.posted)?.fate.is_settled() {
-            self.posted += 1;
-        }
-        let piece = self.ledger.get_mut(self.posted).filter(|piece| piece.fate == Fate::Queued)?;
-        let destination = piece.destination.clone()?;
-        piece.fate = Fate::Posting;
-        Some(Step::Post(piece.clone(), destination))
+    /// The id of the next piece to be routed.
+    pub fn next_piece_id(&self) -> PieceId {
+        PieceId { turn: self.id, index: self.ledger.len() }
     }
 
-    /// Answers a [`Step::Offer`] with the places that modules named, in module order. Any other piece is ignored.
-    pub fn shown(&mut self, id: PieceId, places: impl IntoIterator<Item = impl AsRef<str>>) {
-        if let Some(piece) = self.ledger.get_mut(self.offered).filter(|piece| self.offering && piece.id == id) {
-            piece.places = places.into_iter().filter_map(|place| escape::place(place.as_ref())).collect();
-            self.offering = false;
-            self.offered += 1;
+    pub(crate) fn new(id: u64, settings: &Settings<D>, kind: TurnKind, locus: Locus<D>) -> Self {
+        let ambient = match &locus {
+            Locus::Ambient(channels) => channels.clone(),
+            Locus::Channel(_) | Locus::None => Vec::new(),
+        };
+        Self {
+            id,
+            settings: settings.clone(),
+            kind,
+            locus,
+            ambient,
+            lock: None,
+            sticky: Sticky::Unset,
+            holds: Vec::new(),
+            sent_to: Vec::new(),
+            addressed_from: Vec::new(),
+            round: Round { waits_for_sends: false, calls_drafts: false, sends: Vec::new(), ends_quietly: false },
+            written: VecDeque::new(),
+            ledger: Vec::new(),
+            to_offer: VecDeque::new(),
+            to_post: VecDeque::new(),
+            is_offering: false,
+            to_report: VecDeque::new(),
+            notices: Vec::new(),
+            resend: None,
+            tool_result: None,
+            bounces: Vec::new(),
+            asks_to_continue: false,
+            is_skipped: false,
+            wake_in_seconds: None,
         }
     }
 
-    /// Answers a [`Step::Post`]. Any other piece is ignored.
-    pub fn posted(&mut self, id: PieceId, delivery: Delivery) {
-        let piece = self.ledger.get_mut(id.index);
-        if let Some(piece) = piece.filter(|piece| piece.id == id && piece.fate == Fate::Posting) {
-            piece.fate = Fate::Attempted(delivery);
+    /// The next piece, to be filled in and [recorded](Self::record).
+    pub(crate) fn piece(&self, text: String, form: Form) -> Piece<D> {
+        let (id, places) = (self.next_piece_id(), Vec::new());
+        Piece {
+            id,
+            text,
+            form,
+            draft: None,
+            resends: None,
+            destination: None,
+            fate: Fate::Queued,
+            places,
+            is_final: false,
         }
     }
 
-    /// Moves the locus for later rounds, as the agent's `channel_open` or a re-pin does.
-    pub fn move_locus(&mut self, channel: D) {
-        self.locus = Locus::Channel(channel);
-    }
-
-    /// Ends the hold of earlier sends. Call it when a new conversational message joins the turn.
-    pub fn lift_holds(&mut self) {
-        self.holds.clear();
-    }
-
-    /// The `[routing]` notice that `who` addressed the agent outside the locus, once for each channel.
-    pub fn addressed_from(&mut self, who: &str, channel: &D, channels: &impl Channels<D>) -> Option<Notice> {
-        if self.locus.channel() == Some(channel) || self.addressed_from.contains(channel) {
-            return None;
+    pub(crate) fn record(&mut self, piece: Piece<D>) {
+        if piece.fate == Fate::Queued {
+            self.to_post.push_back(piece.id.index);
         }
-        self.addressed_from.push(channel.clone());
-        Some(Notice::addressed_elsewhere(who, &channels.name(channel), self, channels))
+        self.ledger.push(piece);
     }
 
-    /// The notices about pieces that have settled since the last call.
-    pub fn take_notices(&mut self, channels: &impl Channels<D>) -> Vec<Notice> {
-        let mut notices = Vec::new();
-        let unreported = self.ledger.iter().take(self.offered).skip(self.reported);
-        for piece in unreported.take_while(|piece| piece.fate.is_settled()) {
-            notices.extend(Notice::about_piece(piece, &self.ambient, channels));
-            self.reported += 1;
+    pub(crate) fn is_held(&self, destination: Option<&D>) -> bool {
+        self.mode().has_default() && self.holds.iter().any(|send| send.holds(destination))
+    }
+
+    pub(crate) fn hold(&mut self, send: Sent<D>) {
+        if let Sent::To(there) = &send {
+            add_new(&mut self.sent_to, there.clone());
         }
-        notices
+        add_new(&mut self.holds, send);
     }
 
-    /// Makes a turn that was loaded after a crash safe to go on with.
-    ///
-    /// A post under way becomes unknown and is not tried again. Queued pieces are still posted. Deferred ones are
-    /// abandoned, since their sends may have said them. No piece is offered, since any may have been shown already.
-    pub fn recover(&mut self) {
-        self.cut_short(notice::HOST_RESTARTED);
+    /// Whether a piece that cannot be posted comes back as a bounce.
+    pub(crate) fn can_bounce(&self, form: Form) -> bool {
+        form == Form::Envelope || (form == Form::Plain && self.mode() == Mode::Explicit)
     }
+}
 
-    /// Ends the turn. Steps not yet carried out are given up, and the agent is told so.
-    pub fn finish(mut self, ending: Ending, channels: &impl Channels<D>) -> Finished<D> {
-        self.cut_short(notice::TURN_ENDED);
-        for piece in self.ledger.iter_mut().filter(|piece| piece.fate == Fate::Queued) {
-            piece.fate = Fate::Abandoned;
-        }
-        let mut notices = self.take_notices(channels);
-        notices.extend(Notice::closing(&ending, &self.ledger, channels));
-        Finished { ledger: self.ledger, notices }
-    }
-
-    fn cut_short(&mut self, why: &str) {
-        for piece in &mut self.ledger {
-            match (&piece.fate, self.mode) {
-                (Fate::Posting, _) => piece.fate = Fate::Attempted(Delivery::Unknown(why.to_owned())),
-                (Fate::Deferred, Mode::Locus) => piece.fate = Fate::Abandoned,
-                (Fate::Deferred, Mode::Disabled) => piece.fate = Fate::Suppressed,
-                _ => {}
-            }
-        }
-        self.routed = self.ledger.len();
-        self.offered = self.ledger.len();
-        self.offering = false;
-    }
+/// Destinations have no hash or order, and a turn reaches few.
+pub(crate) fn add_new<T: Eq>(items: &mut Vec<T>, item: T) -> bool {
+    let is_new = !items.contains(&item);
+    items.extend(is_new.then_some(item));
+    is_new
 }
