@@ -1,47 +1,9 @@
 //! A turn goes in; offers, posts and notices come out.
 
-use prose_routing::{Block, Delivery, Ending, Fate, Locus, Mode, PieceId, Round, Step, Told, Turn};
+use prose_routing::{Block, Delivery, Ending, Fate, Locus, Mode, Opening, PieceId, Settings, Step};
 
-use crate::host::Event::{self, *};
-use crate::host::{Registry, play, restart};
-
-struct Case {
-    name: &'static str,
-    mode: Mode,
-    locus: Locus<char>,
-    events: Vec<Event>,
-    ending: Ending,
-    out: &'static str,
-}
-
-fn case(name: &'static str, events: impl Into<Vec<Event>>, out: &'static str) -> Case {
-    Case { name, mode: Mode::Locus, locus: Locus::Channel('a'), events: events.into(), ending: Ending::Completed, out }
-}
-
-impl Case {
-    fn at(self, locus: Locus<char>) -> Self {
-        Self { locus, ..self }
-    }
-
-    fn ending(self, ending: Ending) -> Self {
-        Self { ending, ..self }
-    }
-
-    fn disabled(self) -> Self {
-        Self { mode: Mode::Disabled, ..self }
-    }
-}
-
-fn say(texts: &[&str], sends: &str) -> Event {
-    Say(texts.iter().map(|text| text.to_string()).collect(), sends.chars().collect())
-}
-
-fn check(cases: impl IntoIterator<Item = Case>) {
-    for Case { name, mode, locus, events, ending, out } in cases {
-        let expected: Vec<_> = out.lines().map(str::trim).collect();
-        assert_eq!(play(mode, locus, events, ending).transcript, expected, "{name}");
-    }
-}
+use crate::host::Event::*;
+use crate::host::{Host, case, check, say};
 
 #[test]
 fn speech_follows_the_locus() {
@@ -79,7 +41,9 @@ fn speech_follows_the_locus() {
         case(
             "being addressed elsewhere is told once for each channel",
             [Addressed('a'), Addressed('b'), Addressed('b')],
-            "[routing] Ann addressed you in #b. Answering there now takes a send tool. Plain speech goes to #a.",
+            "waits
+             [routing] Ann addressed you in #b. Answering there now takes a send tool. Plain speech goes to #a.
+             waits",
         ),
         case(
             "disabled speech is counted, and neither announced, offered nor held",
@@ -87,7 +51,7 @@ fn speech_follows_the_locus() {
             "Plain speech is not routed. To reach a channel, use a send tool.
              [delivered] Routing delivered no plain speech. Routing is disabled: 2 pieces suppressed.",
         )
-        .disabled(),
+        .mode(Mode::Disabled),
     ]);
 }
 
@@ -98,8 +62,9 @@ fn a_send_holds_speech_where_it_may_have_posted() {
             "in its round and later ones",
             [say(&["one"], "a"), Reply("two")],
             r#"offer one
+               [drafts] The host did not send: d-0000001 (held because you used a send tool). The drafts tool...
                offer final two
-               [delivered] Routing delivered no plain speech. Held back because you used a send tool: "one", "two"."#,
+               [delivered] Routing delivered no plain speech. Drafts: d-0000001 (held because you used a send tool), d-0000002..."#,
         ),
         case(
             "but not elsewhere",
@@ -112,9 +77,10 @@ fn a_send_holds_speech_where_it_may_have_posted() {
             "everywhere if its channel is unknown, until a new message, restart or not",
             [say(&[], "?"), Restart, say(&["one"], ""), NewMessage, Reply("two")],
             r#"offer one
+               [drafts]...
                offer final two
                post #a two
-               [delivered] Posted to #a. Held back because you used a send tool: "one"."#,
+               [delivered] Posted to #a. Drafts: d-0000001 (held because you used a send tool)."#,
         ),
     ]);
 }
@@ -136,7 +102,8 @@ fn each_outcome_is_told_as_it_is() {
              post #a x
              [send-failed] Delivery of \"x\" (1 character) to #a is unconfirmed: timed out. A resend could duplicate it.
              offer y
-             [delivered] Routing confirmed no plain speech. Held back because you used a send tool: \"y\".",
+             [drafts]...
+             [delivered] Routing confirmed no plain speech. Drafts:...",
         ),
         case(
             "a server that never confirms is named once, and has not failed",
@@ -204,7 +171,7 @@ fn a_turn_that_ends_early_says_what_went_out() {
             .ending(Ending::Interrupted),
         case(
             "a crash repeats no post and no offer, and the rest is posted",
-            [CrashInNextPost, say(&["x", "y"], "")],
+            [CrashAfter(2), say(&["x", "y"], "")],
             "offer x
              offer y
              post #a x
@@ -222,42 +189,34 @@ fn a_turn_that_ends_early_says_what_went_out() {
     ]);
 }
 
-fn routed(texts: &[&str]) -> Turn<char> {
-    let mut turn = Turn::new(1, Mode::Locus, Locus::Channel('a'));
-    turn.route(texts, Round { is_final: true, sends: vec![] });
-    turn
-}
-
-#[test]
-fn a_piece_stored_before_its_offer_is_posted_but_not_offered_after_a_restart() {
-    assert!(matches!(restart(&routed(&["x"])).next_step(), Some(Step::Post(..))));
-}
-
 #[test]
 fn finishing_mid_post_settles_every_piece_and_stray_answers_change_nothing() {
-    let mut turn = routed(&["x", "y"]);
-    while let Some(Step::Offer(piece)) = turn.next_step() {
-        turn.shown(piece.id, [""; 0]);
+    let mut host = Host::new(Settings::default(), Opening::at(Locus::Channel('a')));
+    host.routing().begin_round(["x", "y"], [], true);
+    while let Some(Step::Offer(piece)) = host.routing().next_step() {
+        host.routing().shown(piece.id, [""; 0]);
     }
-    let before = turn.clone();
+    let before = host.turn.clone();
     for id in [PieceId { turn: 2, index: 0 }, PieceId { turn: 1, index: 1 }, PieceId { turn: 1, index: 9 }] {
-        turn.posted(id, Delivery::Delivered);
-        turn.shown(id, ["a log"]);
+        host.routing().posted(id, Delivery::Delivered);
+        host.routing().shown(id, ["a log"]);
     }
-    assert_eq!(turn, before);
-    let ledger = turn.finish(Ending::Interrupted, &Registry(None)).ledger;
-    assert!(matches!((&ledger[0].fate, &ledger[1].fate), (Fate::Attempted(Delivery::Unknown(_)), Fate::Abandoned)));
+    assert_eq!(host.turn, before);
+    let finished = host.finish(Ending::Interrupted);
+    let fates = (&finished.ledger[0].fate, &finished.ledger[1].fate);
+    assert!(matches!(fates, (Fate::Attempted(Delivery::Unknown(_)), Fate::Abandoned)));
+    assert!(finished.if_rewound.as_str().ends_with("Delivery to #a is unconfirmed."));
 }
 
 #[test]
 fn having_no_channel_is_announced_only_after_having_one() {
-    let mut told = Told::default();
-    let heard = [Locus::None, Locus::Channel('a'), Locus::Channel('a'), Locus::None, Locus::None].map(|locus| {
-        told = serde_json::from_str(&serde_json::to_string(&told).unwrap()).unwrap();
-        told.announce(&Turn::new(1, Mode::Locus, locus), &Registry(None)).map(String::from).unwrap_or_default()
-    });
+    let mut host = Host::new(Settings::default(), Opening::at(Locus::None));
+    for locus in [Locus::None, Locus::Channel('a'), Locus::Channel('a'), Locus::None, Locus::None] {
+        host.open(Opening::at(locus));
+        host.play([Restart, Announce]);
+    }
     let none = "[routing] Plain speech has no channel. To reach one, use a send tool.";
-    assert_eq!(heard, ["", "[routing] Plain speech goes to #a.", "", none, ""]);
+    assert_eq!(host.transcript, ["[routing] Plain speech goes to #a.", none]);
 }
 
 #[test]
@@ -268,9 +227,9 @@ fn tool_calls_separate_pieces_and_thinking_does_not() {
 }
 
 #[test]
-fn only_rounds_with_a_send_tool_wait() {
+fn send_tools_are_known_by_name() {
     for send in ["channel_publish", "chat--send_message", "a--b--reply_message", "x--send_dm", "x--say", "x--whisper"] {
-        assert!(prose_routing::waits_for_sends(["think", send]), "{send}");
+        assert!(prose_routing::is_send_tool(send), "{send}");
     }
-    assert!(!prose_routing::waits_for_sends(["channel_open", "say", "x--essay", "say--read"]));
+    assert!(!["channel_open", "say", "x--essay", "say--read"].into_iter().any(prose_routing::is_send_tool));
 }

@@ -1,7 +1,10 @@
 //! Drives the crate as a host would.
 
 mod cases;
+mod drafts;
 mod escaping;
 mod host;
+mod modes;
 mod notices;
 mod properties;
+mod turns;

@@ -23,6 +23,14 @@ fn each_is_one_line_with_one_tag_that_outside_text_cannot_forge() {
         ("[response-refused] ", Notice::response_refused()),
         ("[turn-resumed] ", Notice::turn_resumed()),
         ("[send-failed] ", Notice::publish_unknown_after_crash(evil, evil)),
+        ("[heartbeat] ", Notice::silent_tick()),
+        ("[nudge] ", Notice::nudge()),
+        ("[timer] ", Notice::self_wake(1)),
+        ("[timer] ", Notice::sleep_ended(60)),
+        ("[tune-out] ", Notice::tune_out_ended(evil, 3, 2)),
+        ("[subconscious] ", Notice::reader_summary(evil, evil)),
+        ("[send-failed] ", Notice::for_ended_speaker(evil, &Notice::publish_unknown_after_crash(evil, evil))),
+        ("[barge-in] ", Notice::barge_in(evil, evil, true)),
         ("[tool-limit] ", Notice::tool_round_limit(3)),
     ];
     for (tag, notice) in notices {
