@@ -1,11 +1,12 @@
 //! How agents and servers are set up.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use channel_registry::Subscription;
 use jiff::tz::TimeZone;
 use mcpl_transport::ServerSpec;
-use prose_routing::Mode;
+use prose_routing::{LocusRule, Mode};
 use wildmatch::WildMatch;
 
 use crate::model::Model;
@@ -18,6 +19,24 @@ pub struct AgentConfig {
     pub system_prompt: String,
     /// Where text outside tool calls goes.
     pub routing: Mode,
+    /// Where speech goes in [`Mode::Locked`], until the agent chooses: a channel's name, or `drafts`.
+    pub prose_lock: Option<String>,
+    pub locus_rule: LocusRule,
+    /// The name of the channel for a turn that the agent's own timer began.
+    pub unprompted_channel: Option<String>,
+    /// How many turns in a row may follow unasked.
+    pub auto_continue: u32,
+    /// Whether a round that calls `think` keeps its text private.
+    pub think_is_private: bool,
+    /// How many times a turn may answer a refusal by rewinding and asking again.
+    pub max_rewinds: u32,
+    /// Gives each channel that addresses the agent a conversation fork, which ends once it has been idle this long.
+    pub conversations: Option<Duration>,
+    /// Looks at what tune-outs hold.
+    pub subconscious: Option<Subconscious>,
+    /// Offers `subagent_spawn`.
+    pub subagents: bool,
+    pub limits: Limits,
     /// Streams the text of `channel_publish` calls to channels that ask for it.
     pub speculative_channel_chunks: bool,
     /// Tools outside this filter are hidden and refused.
@@ -31,6 +50,31 @@ pub struct AgentConfig {
     pub timezone: TimeZone,
 }
 
+/// The reader of tuned-out channels: an ephemeral run with a prompt of its own, and three tools at most.
+#[derive(Clone, Default)]
+pub struct Subconscious {
+    pub system_prompt: String,
+    /// `None` is the agent's own.
+    pub model: Option<Arc<dyn Model>>,
+    pub allow_channel_speech: bool,
+}
+
+/// What keeps an agent from running on by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The most responses in one turn.
+    pub tool_rounds: usize,
+    /// After this many turns with no outside cause, each further one waits at least `slow_self_wake`.
+    pub self_wakes: u32,
+    pub slow_self_wake: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { tool_rounds: 100, self_wakes: 20, slow_self_wake: Duration::from_secs(600) }
+    }
+}
+
 impl AgentConfig {
     pub fn new(name: impl Into<String>, model: Arc<dyn Model>) -> Self {
         Self {
@@ -38,6 +82,16 @@ impl AgentConfig {
             model,
             system_prompt: String::new(),
             routing: Mode::Locus,
+            prose_lock: None,
+            locus_rule: LocusRule::Delivery,
+            unprompted_channel: None,
+            auto_continue: 0,
+            think_is_private: false,
+            max_rewinds: 0,
+            conversations: None,
+            subconscious: None,
+            subagents: false,
+            limits: Limits::default(),
             speculative_channel_chunks: false,
             tools: ToolFilter::default(),
             deny_tools_at_dispatch: Vec::new(),
@@ -46,20 +100,12 @@ impl AgentConfig {
         }
     }
 
-    pub(crate) fn may_call(&self, tool: &str) -> bool {
-        self.tools.allows(tool) && !any_matches(&self.deny_tools_at_dispatch, tool)
+    pub(crate) fn denies_at_dispatch(&self, tool: &str) -> bool {
+        any_matches(&self.deny_tools_at_dispatch, tool)
     }
 
     pub(crate) fn lists(&self, server: &str) -> bool {
         self.servers.iter().flatten().any(|id| id == server)
-    }
-
-    pub(crate) fn may_use(&self, server: &str) -> bool {
-        self.servers.is_none() || self.lists(server)
-    }
-
-    pub(crate) fn reach(&self, server: &str) -> Result<(), String> {
-        if self.may_use(server) { Ok(()) } else { Err(format!("server {server:?} is not one of yours")) }
     }
 }
 

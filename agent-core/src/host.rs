@@ -4,21 +4,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpl_proto::{Author, Policy};
-use mcpl_transport::{Connection, Control};
-use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
+use mcpl_transport::Connection;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::agent::{Agent, Port};
+use crate::agent::Agent;
+use crate::clock::Clock;
 use crate::config::{AgentConfig, ServerConfig};
-use crate::hub::{HOST_OWNER, Hub, Server, State};
+use crate::handle::Handle;
+use crate::hub::{HOST_OWNER, Hub, RunState, Server, State};
 use crate::lifecycle;
-use crate::message::{Message, Source};
-use crate::model::Part;
 use crate::module::{Module, Modules};
+use crate::port::Port;
 use crate::server::{ServerSetup, ToolState, serve};
-use crate::store::{Arrival, MessageId, Store, StoreError, decode, encode};
-use crate::trace::Trace;
+use crate::store::{Store, StoreError, decode};
 
 /// How long connections get to close after the agents have stopped.
 const CLOSE_BOUND: Duration = Duration::from_millis(1500);
@@ -30,34 +29,14 @@ pub struct HostConfig {
     pub agents: Vec<AgentConfig>,
     pub servers: Vec<ServerConfig>,
     pub modules: Vec<Arc<dyn Module>>,
+    pub clock: Clock,
 }
 
 /// A running host. Dropping it ends everything at once, as a crash would; [`Host::stop`] is the orderly way.
 pub struct Host {
     handle: Handle,
-    agents: JoinSet<()>,
     servers: JoinSet<()>,
     closing: watch::Sender<()>,
-}
-
-/// Reaches a running host.
-#[derive(Clone)]
-pub struct Handle {
-    hub: Arc<Hub>,
-    agents: Arc<[Arc<Port>]>,
-    controls: Arc<HashMap<Arc<str>, Control>>,
-}
-
-/// A message from a module to an agent.
-#[derive(Clone, Debug)]
-pub struct Post {
-    pub module: String,
-    pub author: String,
-    pub text: String,
-    /// `None` is the primary agent.
-    pub agent: Option<String>,
-    /// If not, the agent reads it during its next turn.
-    pub wakes: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,42 +47,50 @@ pub enum StartError {
     Store(#[from] StoreError),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum PostError {
-    #[error("there is no agent named {0:?}")]
-    NoSuchAgent(String),
-    #[error("the message could not be stored: {0}")]
-    Store(#[from] StoreError),
+impl HostConfig {
+    /// With no servers or modules.
+    pub fn new(store: Arc<dyn Store>, agents: Vec<AgentConfig>) -> Self {
+        Self { store, agents, servers: Vec::new(), modules: Vec::new(), clock: Clock::default() }
+    }
 }
 
 impl Host {
     /// Loads what the store holds and starts every task. It does not wait for servers to connect.
     pub async fn start(config: HostConfig) -> Result<Self, StartError> {
-        let HostConfig { store, mut agents, servers, modules } = config;
+        let HostConfig { store, agents, servers, modules, clock } = config;
         check(&agents, &servers).map_err(StartError::Config)?;
-        let owners: Vec<usize> = servers.iter().map(|server| assign(&mut agents, &server.spec.id)).collect();
-        let hub = Arc::new(Hub::new(load_state(&*store, &servers).await?, store, Modules(modules)));
+        let stored: BTreeMap<String, String> = store.state(HOST_OWNER).await?.into_iter().collect();
+        let hub =
+            Arc::new(Hub::new(load_state(&stored, &store, agents, &servers)?, store, Modules::new(modules), clock));
 
-        let (mut ports, mut loaded) = (Vec::new(), Vec::new());
-        for config in agents {
-            let (idle_waiters, waiters) = mpsc::channel(16);
-            let port =
-                Port { name: config.name.as_str().into(), config: Arc::new(config), bell: Notify::new(), idle_waiters };
-            let port = Arc::new(port);
-            loaded.push(Agent::load(hub.clone(), port.clone()).await?.run(waiters));
-            ports.push(port);
+        let (ports, mut agents) = (hub.lock().agents.clone(), Vec::new());
+        for port in ports {
+            agents.push(Agent::load(hub.clone(), port).await?);
         }
-
-        let (closing, mut controls, mut server_tasks) = (watch::Sender::new(()), HashMap::new(), JoinSet::new());
-        for (ServerConfig { spec, subscription, .. }, owner) in servers.into_iter().zip(owners) {
+        let (closing, mut controls, mut tasks) = (watch::Sender::new(()), HashMap::new(), Vec::new());
+        for ServerConfig { spec, subscription, .. } in servers {
             let (id, request_timeout) = (Arc::<str>::from(spec.id.as_str()), spec.request_timeout);
             let connection = Connection::new(spec);
             controls.insert(id.clone(), connection.control());
-            let setup = ServerSetup { id, connection, agent: ports[owner].clone(), subscription, request_timeout };
-            server_tasks.spawn(serve(hub.clone(), setup, closing.subscribe()));
+            tasks.push(serve(
+                hub.clone(),
+                ServerSetup { id, connection, subscription, request_timeout },
+                closing.subscribe(),
+            ));
         }
-        let handle = Handle { hub, agents: ports.into(), controls: Arc::new(controls) };
-        Ok(Self { handle, agents: loaded.into_iter().collect(), servers: server_tasks, closing })
+        // Made before any task starts, so that an error below ends those that have.
+        let mut host = Self {
+            handle: Handle { hub: hub.clone(), controls: Arc::new(controls) },
+            servers: JoinSet::new(),
+            closing,
+        };
+        for (key, value) in &stored {
+            hub.restore_fork(key, value)?;
+            hub.restore_tune_out(key, value)?;
+        }
+        agents.into_iter().for_each(|agent| hub.spawn(agent.run()));
+        host.servers.extend(tasks);
+        Ok(host)
     }
 
     pub fn handle(&self) -> Handle {
@@ -114,50 +101,21 @@ impl Host {
     ///
     /// The wait ends at `bound`, else at each request's own deadline. The next run takes up whatever was unfinished.
     pub async fn stop(mut self, bound: Option<Duration>) {
-        self.handle.hub.stop.send_replace(true);
-        finish(&mut self.agents, bound.unwrap_or(Duration::MAX)).await;
+        self.handle.hub.run_state.send_replace(RunState::Stopping);
+        finish(&mut self.handle.hub.take_tasks(), bound.unwrap_or(Duration::MAX)).await;
         self.closing.send_replace(());
         finish(&mut self.servers, CLOSE_BOUND).await;
     }
 }
 
-impl Handle {
-    /// Gives an agent a message, which is durable once this returns.
-    pub async fn post(&self, Post { module, author, text, agent, wakes }: Post) -> Result<MessageId, PostError> {
-        let port = self.agents.iter().find(|port| agent.as_ref().is_none_or(|name| **name == *port.name));
-        let port = port.ok_or_else(|| PostError::NoSuchAgent(agent.unwrap_or_default()))?;
-        let message = Message {
-            author: Some(Author { id: String::new(), name: author }),
-            ..Message::new(Source::Module { name: module }, vec![Part::Text(text)], wakes)
-        };
-        let arrival = Arrival { agent: port.name.clone(), fingerprint: None, body: encode(&message) };
-        let id = self.hub.store.admit(vec![arrival]).await?.pop().flatten();
-        if wakes {
-            port.bell.notify_one();
-        }
-        Ok(id.ok_or_else(|| StoreError("the store gave it no id".into()))?)
+impl Drop for Host {
+    fn drop(&mut self) {
+        drop(self.handle.hub.take_tasks());
     }
+}
 
-    /// Waits until each agent has run every turn that is due. A failed turn's later retries are not waited for.
-    pub async fn idle(&self) {
-        for port in self.agents.iter() {
-            let (waiter, idle) = oneshot::channel();
-            // Either fails only if the agent has stopped.
-            let _ = port.idle_waiters.send(waiter).await;
-            let _ = idle.await;
-        }
-    }
-
-    /// Traces from now on. A slow reader slows nothing, and is told how many it missed.
-    pub fn traces(&self) -> broadcast::Receiver<Trace> {
-        self.hub.traces.subscribe()
-    }
-
-    /// Changes what a server is granted, while it stays connected. Returns `false` if there is no such server.
-    #[must_use]
-    pub fn set_policy(&self, server: &str, policy: Policy) -> bool {
-        self.controls.get(server).map(|control| control.set_policy(policy)).is_some()
-    }
+pub(crate) fn incarnation_key(agent: &str) -> String {
+    format!("incarnation:{agent}")
 }
 
 fn check(agents: &[AgentConfig], servers: &[ServerConfig]) -> Result<(), String> {
@@ -184,15 +142,20 @@ fn assign(agents: &mut [AgentConfig], server: &str) -> usize {
     })
 }
 
-async fn load_state(store: &dyn Store, servers: &[ServerConfig]) -> Result<State, StoreError> {
-    let stored: BTreeMap<String, String> = store.state(HOST_OWNER).await?.into_iter().collect();
+fn load_state(
+    stored: &BTreeMap<String, String>,
+    store: &Arc<dyn Store>,
+    mut agents: Vec<AgentConfig>,
+    servers: &[ServerConfig],
+) -> Result<State, StoreError> {
     let mut state = State::default();
-    for (key, value) in &stored {
+    for (key, value) in stored {
         lifecycle::restore(&mut state.registry, key, value)?;
     }
     for ServerConfig { spec, tool_prefix, tools, .. } in servers {
         let tool_state = stored.get(&ToolState::key(&spec.id)).map(|json| decode("tool state", json)).transpose()?;
         let server = Server {
+            owner: assign(&mut agents, &spec.id),
             tool_prefix: tool_prefix.clone(),
             tool_filter: tools.clone(),
             tools: Arc::new([]),
@@ -201,6 +164,11 @@ async fn load_state(store: &dyn Store, servers: &[ServerConfig]) -> Result<State
             link: None,
         };
         state.servers.insert(spec.id.as_str().into(), server);
+    }
+    for config in agents {
+        let key = stored.get(&incarnation_key(&config.name)).map(|json| decode("incarnation", json)).transpose()?;
+        let key = key.unwrap_or_else(|| config.name.as_str().into());
+        state.agents.push(Arc::new(Port::new(config, store.clone(), key)));
     }
     Ok(state)
 }

@@ -1,6 +1,6 @@
 //! What agents and server connections share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,18 +8,22 @@ use channel_registry::{ChannelRef, Generation, Registry};
 use mcpl_proto::{Grant, Tool};
 use mcpl_transport::Peer;
 use parking_lot::{Mutex, MutexGuard};
-use prose_routing::Channels;
 use speculative_publish::StreamIds;
 use tokio::sync::{Notify, broadcast, watch};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::config::{AgentConfig, ToolFilter};
-use crate::message::Destination;
+use crate::agent::{Agent, STORE_RETRY};
+use crate::clock::Clock;
+use crate::config::ToolFilter;
+use crate::message::Message;
 use crate::module::Modules;
+use crate::port::Port;
 use crate::retry::Holds;
 use crate::server::ToolState;
-use crate::store::{Store, encode};
+use crate::store::{MessageId, Store, StoreError, encode};
 use crate::trace::Trace;
+use crate::tune_out::TuneOut;
 
 /// The owner of stored state that is no agent's. No agent has this name.
 pub(crate) const HOST_OWNER: &str = "";
@@ -33,8 +37,19 @@ pub(crate) struct Hub {
     pub modules: Modules,
     pub holds: Holds,
     pub traces: broadcast::Sender<Trace>,
-    pub stop: watch::Sender<bool>,
+    pub run_state: watch::Sender<RunState>,
+    pub clock: Clock,
     pub started: Instant,
+    pub replacing: tokio::sync::Mutex<()>,
+    /// Every agent, run and tune-out. `None` once the host is stopping.
+    tasks: Mutex<Option<JoinSet<()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RunState {
+    Running,
+    Paused,
+    Stopping,
 }
 
 /// Under one lock, so that a check and the send that it allows see the same world.
@@ -42,6 +57,10 @@ pub(crate) struct Hub {
 pub(crate) struct State {
     pub registry: Registry,
     pub servers: BTreeMap<Arc<str>, Server>,
+    /// The configured agents, in order, then the derived ones.
+    pub agents: Vec<Arc<Port>>,
+    pub forks: BTreeMap<ChannelRef, Arc<Port>>,
+    pub tune_outs: HashMap<ChannelRef, TuneOut>,
     /// Channels whose decision differs from the stored one.
     pub unsaved: BTreeSet<ChannelRef>,
     /// Rises whenever a server's tools change.
@@ -49,6 +68,8 @@ pub(crate) struct State {
 }
 
 pub(crate) struct Server {
+    /// The position of the agent that gets its messages.
+    pub owner: usize,
     pub tool_prefix: String,
     pub tool_filter: ToolFilter,
     /// Outlasts a disconnect, so that a flapping server does not break the prompt cache.
@@ -71,7 +92,7 @@ pub(crate) struct Link {
 }
 
 impl Hub {
-    pub fn new(state: State, store: Arc<dyn Store>, modules: Modules) -> Self {
+    pub fn new(state: State, store: Arc<dyn Store>, modules: Modules, clock: Clock) -> Self {
         Self {
             state: Mutex::new(state),
             changed: Notify::new(),
@@ -80,7 +101,10 @@ impl Hub {
             modules,
             holds: Holds::default(),
             traces: broadcast::Sender::new(1024),
-            stop: watch::Sender::new(false),
+            run_state: watch::Sender::new(RunState::Running),
+            clock,
+            replacing: tokio::sync::Mutex::new(()),
+            tasks: Mutex::new(Some(JoinSet::new())),
             started: Instant::now(),
         }
     }
@@ -107,11 +131,49 @@ impl Hub {
     }
 
     pub fn is_stopping(&self) -> bool {
-        *self.stop.borrow()
+        *self.run_state.borrow() == RunState::Stopping
     }
 
     pub async fn stopping(&self) {
-        let _ = self.stop.subscribe().wait_for(|&stopping| stopping).await;
+        let _ = self.run_state.subscribe().wait_for(|&state| state == RunState::Stopping).await;
+    }
+
+    /// Runs a task that a stop waits for. Once the host is stopping, it is dropped.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Some(tasks) = &mut *self.tasks.lock() {
+            while tasks.try_join_next().is_some() {}
+            tasks.spawn(task);
+        }
+    }
+
+    pub fn take_tasks(&self) -> JoinSet<()> {
+        self.tasks.lock().take().unwrap_or_default()
+    }
+
+    /// Runs an agent as soon as the store can load it.
+    pub fn start_agent(self: &Arc<Self>, port: Arc<Port>) {
+        let hub = self.clone();
+        self.spawn(async move {
+            while !hub.is_stopping() {
+                match Agent::load(hub.clone(), port.clone()).await {
+                    Ok(agent) => return agent.run().await,
+                    Err(error) => tracing::error!(agent = ?port.name(), "cannot load an agent: {error}"),
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+        });
+    }
+
+    /// Puts a message in an agent's inbox.
+    pub async fn deliver(&self, port: &Port, message: &Message) -> Result<MessageId, StoreError> {
+        let stored = {
+            // As for a server's messages, the lock keeps a fork from ending in between.
+            let _state = self.lock();
+            let stored = port.store.commit(vec![port.admit(message, None)]);
+            port.ring();
+            stored
+        };
+        stored.await?.pop().flatten().ok_or_else(|| StoreError("the store gave a message no id".into()))
     }
 
     pub fn trace(&self, trace: Trace) {
@@ -129,8 +191,18 @@ impl State {
         self.servers.get_mut(server)?.link.as_mut()
     }
 
+    /// The agent that gets a server's messages.
+    pub fn owner_of(&self, server: &str) -> Option<&Arc<Port>> {
+        self.agents.get(self.servers.get(server)?.owner)
+    }
+
+    /// Every agent that can be reached by name, the primary first.
+    pub fn ports(&self) -> impl Iterator<Item = &Arc<Port>> {
+        self.agents.iter().chain(self.forks.values())
+    }
+
     /// The connected servers that an agent may use.
-    pub fn links<'a>(&'a self, agent: &'a AgentConfig) -> impl Iterator<Item = (&'a Arc<str>, &'a Link)> {
+    pub fn links<'a>(&'a self, agent: &'a Port) -> impl Iterator<Item = (&'a Arc<str>, &'a Link)> {
         self.servers
             .iter()
             .filter(|(id, _)| agent.may_use(id))
@@ -144,19 +216,5 @@ impl State {
             Some(label) if *label != name => format!("{label:.100} ({name})"),
             _ => name,
         }
-    }
-}
-
-impl Channels<Destination> for State {
-    fn name(&self, destination: &Destination) -> String {
-        let channel = self.describe(&destination.channel);
-        match &destination.thread {
-            Some(thread) => format!("thread {thread:.100} of {channel}"),
-            None => channel,
-        }
-    }
-
-    fn declared_inbound_by(&self, Destination { channel, .. }: &Destination) -> Option<String> {
-        self.registry.get(channel)?.is_inbound_only().then(|| channel.server.to_string())
     }
 }

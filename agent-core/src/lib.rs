@@ -4,42 +4,7 @@
 //! [`Module`]s. It knows nothing of terminals, recipes or HTTP serving. The bundled providers and the SQLite store are
 //! behind the default features `providers` and `sqlite`.
 //!
-//! ```
-//! # #[cfg(feature = "providers")]
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! use std::sync::{Arc, Mutex};
-//!
-//! use agent_core::{AgentConfig, Host, HostConfig, Module, Post, TurnContext, provider::Echo, store::MemoryStore};
-//!
-//! #[derive(Default)]
-//! struct Screen(Mutex<String>);
-//!
-//! impl Module for Screen {
-//!     fn name(&self) -> &str {
-//!         "screen"
-//!     }
-//!     fn on_speech_routed(&self, _agent: &str, text: &str, _is_final: bool, _: &TurnContext) -> Option<String> {
-//!         self.0.lock().ok()?.push_str(text);
-//!         Some("the screen".into())
-//!     }
-//! }
-//!
-//! let screen = Arc::new(Screen::default());
-//! let agents = vec![AgentConfig::new("ada", Arc::new(Echo))];
-//! let store = Arc::new(MemoryStore::default());
-//! let host = Host::start(HostConfig { store, agents, servers: vec![], modules: vec![screen.clone()] }).await?;
-//!
-//! let (module, author, text) = ("screen".into(), "operator".into(), "Hello".into());
-//! host.handle().post(Post { module, author, text, agent: None, wakes: true }).await?;
-//! host.handle().idle().await;
-//! assert!(screen.0.lock().unwrap().contains("Hello"));
-//! host.stop(None).await;
-//! # Ok(())
-//! # }
-//! # #[cfg(not(feature = "providers"))]
-//! # fn main() {}
-//! ```
+//! `examples/embed.rs` is a whole program with a module of its own.
 
 pub mod model;
 #[cfg(feature = "providers")]
@@ -47,22 +12,34 @@ pub mod provider;
 pub mod store;
 
 mod agent;
+mod cause;
+mod clock;
 mod config;
 mod content;
+mod forks;
+mod handle;
 mod host;
 mod hub;
 mod lifecycle;
 mod message;
 mod module;
+mod port;
 mod request;
 mod retry;
+mod runs;
 mod server;
 mod trace;
+mod tune_out;
 
+pub use cause::{Cause, OpenedBy, Reason, Source};
 pub use channel_registry::Subscription;
-pub use config::{AgentConfig, ServerConfig, ToolFilter};
-pub use host::{Handle, Host, HostConfig, Post, PostError, StartError};
-pub use message::Source;
-pub use module::{Module, OpenedBy, TurnContext, Writing};
-pub use prose_routing::Mode;
+pub use clock::Clock;
+pub use config::{AgentConfig, Limits, ServerConfig, Subconscious, ToolFilter};
+pub use handle::{AgentStatus, Handle, HostError, Post, ServerStatus, Status};
+pub use host::{Host, HostConfig, StartError};
+pub use message::Message;
+pub use module::{Module, TurnContext, Writing};
+pub use port::Activity;
+pub use prose_routing::{LocusRule, Mode};
+pub use runs::{RUN_TIMEOUT, RunError};
 pub use trace::Trace;

@@ -47,7 +47,7 @@ impl Hub {
         if writes.is_empty() {
             return Ok(());
         }
-        self.store.commit(writes).await.inspect_err(|_| self.lock().unsaved.extend(channels))
+        self.store.commit(writes).await.map(drop).inspect_err(|_| self.lock().unsaved.extend(channels))
     }
 
     /// Keeps a server's channels as they are wanted, for as long as the host runs.

@@ -1,32 +1,18 @@
-//! A message as it is stored, and as an agent reads it.
+//! A row of an agent's inbox: a message, or a wake that the host keeps for it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use channel_registry::ChannelRef;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use mcpl_proto::Author;
-use prose_routing::Notice;
+use prose_routing::{Notice, Opening};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cause::{Cause, OpenedBy, Reason, Source};
 use crate::content::{header, shown};
 use crate::model::Part;
-
-/// Where a message came from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    /// A module in the host's process.
-    Module { name: String },
-    /// A server's `channels/incoming`.
-    Channel { server: Arc<str> },
-    /// A server's `push/event`.
-    Push { server: Arc<str>, feature_set: String },
-    /// The host itself.
-    Host,
-}
 
 /// A place to post: a channel, and the thread in it where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,82 +21,99 @@ pub(crate) struct Destination {
     pub thread: Option<String>,
 }
 
-/// What a turn is about. Only messages on one topic share a turn, so that no reply crosses to another conversation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Topic {
-    Channel(Destination),
-    Elsewhere(Source),
+/// A stored message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub cause: Cause,
+    pub content: Vec<Part>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    /// The server's id for the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tags: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Value>,
+    /// When it may open a turn. With `None` it is read during some other turn.
+    pub(crate) wakes_at: Option<Timestamp>,
+    /// The channel's label when the message arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
+    /// The host's invitation, if the message addressed the agent in a closed channel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) invitation: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) follows: Option<Box<Follows>>,
 }
 
+/// The turn that a follow-on carries on from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Message {
-    pub source: Source,
-    pub received_at: Timestamp,
-    pub wakes: bool,
-    pub content: Vec<Part>,
-    pub reply_to: Option<Destination>,
-    /// The channel's label when the message arrived.
-    pub label: Option<String>,
-    /// The server's id for the message.
-    pub external_id: Option<String>,
-    pub author: Option<Author>,
-    pub tags: BTreeSet<String>,
-    pub metadata: Option<Value>,
-    /// The host's invitation, if the message addressed the agent in a closed channel.
-    pub invitation: Option<String>,
+pub(crate) struct Follows {
+    pub opened_by: OpenedBy,
+    /// Where that turn left off. A retry has none, and opens as its causes say.
+    pub opening: Option<Opening<Destination>>,
 }
 
 impl Message {
-    pub fn new(source: Source, content: Vec<Part>, wakes: bool) -> Self {
+    /// One that wakes the agent at once.
+    pub(crate) fn new(cause: Cause, content: Vec<Part>) -> Self {
         Self {
-            source,
-            received_at: Timestamp::now(),
-            wakes,
+            wakes_at: Some(cause.timestamp),
+            cause,
             content,
-            reply_to: None,
-            label: None,
-            external_id: None,
             author: None,
+            external_id: None,
             tags: BTreeSet::new(),
             metadata: None,
+            label: None,
             invitation: None,
+            follows: None,
         }
     }
 
+    /// A notice that wakes the agent at once.
+    pub(crate) fn wake(reason: Reason, notice: impl Into<Option<Notice>>, now: Timestamp) -> Self {
+        let content = notice.into().map(|notice| Part::Text(notice.into()));
+        Self::new(Cause::new(reason, Source::Host, now), content.into_iter().collect())
+    }
+
     /// A notice that waits for the agent's next turn.
-    pub fn notice(notice: Notice) -> Self {
-        Self::new(Source::Host, vec![Part::Text(notice.into())], false)
+    pub(crate) fn notice(notice: Notice, now: Timestamp) -> Self {
+        Self { wakes_at: None, ..Self::wake(Reason::Notice, notice, now) }
     }
 
-    pub fn topic(&self) -> Topic {
-        self.reply_to.clone().map_or_else(|| Topic::Elsewhere(self.source.clone()), Topic::Channel)
+    /// Whether its content is from outside, and not the host's own words.
+    pub(crate) fn is_outside(&self) -> bool {
+        matches!(self.cause.reason, Reason::Message | Reason::Heartbeat | Reason::SilentTick)
     }
 
-    pub fn is_addressed(&self) -> bool {
+    pub(crate) fn is_addressed(&self) -> bool {
         self.tags.contains("chat:addressed")
     }
 
-    pub fn author_name(&self) -> &str {
+    pub(crate) fn author_name(&self) -> &str {
         self.author.as_ref().map(|author| author.name.as_str()).filter(|name| !name.is_empty()).unwrap_or("Someone")
     }
 
     /// Under a header that gives both ids, so that the agent can publish there without looking anything up.
-    pub fn render(&self, timezone: &TimeZone) -> Vec<Part> {
-        let (tag, server, via) = match &self.source {
-            Source::Host => return self.content.clone(),
+    pub(crate) fn render(&self, timezone: &TimeZone) -> Vec<Part> {
+        let Cause { source, timestamp, reply_to, .. } = &self.cause;
+        let (tag, server, via) = match source {
+            _ if !self.is_outside() => return self.content.clone(),
+            Source::Host => ("message", None, None),
             Source::Module { name } => ("message", None, Some(name.as_str())),
             Source::Channel { server } => ("message", Some(&**server), None),
             Source::Push { server, feature_set } => ("event", Some(&**server), Some(feature_set.as_str())),
         };
-        let time = self.received_at.to_zoned_datetime(timezone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
+        let time = timestamp.to_zoned_datetime(timezone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
         let fields = [
             ("from", self.author.as_ref().map(|author| author.name.as_str())),
             ("in", self.label.as_deref()),
             ("via", via),
-            ("channelId", self.reply_to.as_ref().map(|to| &*to.channel.channel)),
+            ("channelId", reply_to.as_ref().map(|to| &*to.channel.channel)),
             ("serverId", server),
-            ("threadId", self.reply_to.as_ref().and_then(|to| to.thread.as_deref())),
+            ("threadId", reply_to.as_ref().and_then(|to| to.thread.as_deref())),
             ("messageId", self.external_id.as_deref()),
             ("at", Some(&time)),
         ];

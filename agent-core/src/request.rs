@@ -1,7 +1,7 @@
 //! Requests to a server, and how they ended.
 
-use channel_registry::{Answer, Generation};
-use mcpl_proto::Capability;
+use channel_registry::{Answer, ChannelRef, Generation, Use};
+use mcpl_proto::{AcknowledgeParams, Capability, method};
 use mcpl_transport::{Pending, RequestError, Slot};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -53,6 +53,14 @@ impl Hub {
             Err(why) => Reply::not_sent(why),
         }
     }
+
+    /// Shows that a message was seen. Gives how the server showed it, if it says.
+    pub async fn acknowledge(&self, id: &ChannelRef, params: &AcknowledgeParams) -> Result<Option<String>, String> {
+        let on = self.lock().registry.permit(id, Use::Acknowledge).map(|permit| permit.generation());
+        let (on, needs) = (on.map_err(|refusal| refusal.to_string())?, Capability::ChannelsAcknowledge);
+        let reply = self.request(&id.server, Some(on), needs, method::CHANNELS_ACKNOWLEDGE, params).await;
+        reply.answer().acknowledgement(&id.server)
+    }
 }
 
 impl Reply {
@@ -71,6 +79,10 @@ impl Reply {
 
     pub fn not_sent(why: String) -> Self {
         Self(Err(Answer::NotSent(why)))
+    }
+
+    pub fn unanswered(why: &str) -> Self {
+        Self(Err(Answer::Unanswered(why.into())))
     }
 
     pub fn answer(&self) -> Answer<'_> {

@@ -27,7 +27,7 @@ pub enum Outcome {
     },
     /// Some or all of it may have been posted. Never send it again unasked.
     Unknown {
-        /// What happened, ending in a warning that a resend could duplicate it.
+        /// What happened. Whoever shows it should add that a resend could duplicate the post.
         reason: String,
         /// The `data` of the server's error, cut like its words.
         detail: Option<Value>,
@@ -105,7 +105,7 @@ impl Outcome {
     }
 
     fn unknown(what: &str, detail: Option<Value>) -> Self {
-        Self::Unknown { reason: format!("{what}; delivery is unconfirmed, and a resend could duplicate it"), detail }
+        Self::Unknown { reason: what.to_owned(), detail }
     }
 }
 
@@ -122,4 +122,4 @@ fn bounded(data: &Value) -> Value {
     if words == json { data.clone() } else { words.into() }
 }
 
-const NOTIFIED: &str = "sent without confirmation, which this server never gives; a resend could duplicate it";
+const NOTIFIED: &str = "sent without confirmation, which this server never gives";

@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (terminal, input) = (!args.headless).then(Terminal::open).unzip();
     let terminal = terminal.map(Arc::new);
     let modules = terminal.iter().map(|terminal| Arc::clone(terminal) as Arc<dyn Module>).collect();
-    let ending = serve(HostConfig { store, agents, servers, modules }, input, &mut signals).await;
+    let ending = serve(HostConfig { servers, modules, ..HostConfig::new(store, agents) }, input, &mut signals).await;
 
     if let Some(terminal) = terminal {
         // A slow reader gets every reply, unless the host was told to stop.

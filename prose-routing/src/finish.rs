@@ -42,7 +42,7 @@ pub struct Finished<D> {
 
 impl<D: Clone + Eq> Routing<'_, D> {
     /// Ends the turn. Steps not yet carried out are given up, and the agent is told so.
-    pub fn finish(mut self, ending: Ending) -> Finished<D> {
+    pub fn finish(&mut self, ending: Ending) -> Finished<D> {
         self.cut_short(notice::TURN_ENDED);
         for at in std::mem::take(&mut self.turn.to_post) {
             self.turn.ledger.get_mut(at).into_iter().for_each(|piece| piece.fate = Fate::Abandoned);
@@ -60,7 +60,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         self.router.follow_ons += u32::from(cause.is_some());
         self.router.drafts.prune(self.now);
 
-        let (kind, locus) = (self.turn.kind, self.turn.locus.clone());
+        let (if_rewound, kind, locus) = (self.if_rewound(), self.turn.kind, self.turn.locus.clone());
         let ledger = std::mem::take(&mut self.turn.ledger);
         let spoken = ledger.iter().filter(|piece| piece.form != Form::Resend && !piece.text.is_empty());
         Finished {
@@ -68,9 +68,14 @@ impl<D: Clone + Eq> Routing<'_, D> {
             follow_on: cause.map(|cause| Opening { cause, kind, locus, latest_inbound: None }),
             wake_in_seconds: self.turn.wake_in_seconds,
             text: spoken.map(|piece| piece.text.as_str()).collect::<Vec<_>>().join("\n"),
-            if_rewound: report::rewound(&ledger, self.channels),
+            if_rewound,
             ledger,
         }
+    }
+
+    /// The line to leave if a rewind hides one of the turn's responses now.
+    pub fn if_rewound(&self) -> Notice {
+        report::rewound(self.turn, self.channels)
     }
 
     fn next_cause(&mut self, ending: &Ending) -> Option<Cause> {

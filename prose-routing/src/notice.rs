@@ -115,6 +115,17 @@ impl Notice {
         Self::new("turn-resumed", format!("This turn takes up the earlier message from {author}: {text}. {advice}"))
     }
 
+    /// A rewind hid messages that had had no response.
+    pub fn messages_rewound() -> Self {
+        Self::new("rewind", "The host set aside the latest messages, which you had not answered.")
+    }
+
+    /// A module shows the agent's replies to it word by word.
+    pub fn shown_live(module: &str) -> Self {
+        let warning = "appear as you write them, and cannot be made private afterwards";
+        Self::new("early-speech", format!("Your replies to the {module} {warning}."))
+    }
+
     /// The provider marked a response as a refusal, and it was discarded.
     pub fn response_refused() -> Self {
         Self::new("response-refused", "The provider stopped your last response as a refusal, so the host discarded it.")

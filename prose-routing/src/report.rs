@@ -136,10 +136,14 @@ pub(crate) fn closing<D: Clone + Eq>(
     (!sentences.is_empty()).then(|| Notice::new(tag, sentences.join(" ")))
 }
 
-pub(crate) fn rewound<D: Eq>(ledger: &[Piece<D>], channels: &dyn Channels<D>) -> Notice {
+pub(crate) fn rewound<D: Eq>(turn: &Turn<D>, channels: &dyn Channels<D>) -> Notice {
+    let ledger = &turn.ledger;
     let mut sentences = reached(ledger, channels);
     let unknown = destinations(ledger.iter().filter(|piece| is_unknown(piece)), channels);
     sentences.extend(unknown.map(|names| format!("Delivery to {names} is unconfirmed.")));
+    if !turn.sent_to.is_empty() || turn.holds.contains(&crate::Sent::Anywhere) {
+        sentences.push("You had also used a send tool.".to_owned());
+    }
     let went = match sentences.is_empty() {
         true => "Routing had posted none of it.".to_owned(),
         false => format!("What had gone out stands. {}", sentences.join(" ")),

@@ -40,12 +40,13 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// Takes one response: its [pieces](crate::split_pieces) and its calls. `is_final` says that no round follows it.
     ///
     /// Beside a send, the pieces wait for [`end_round`](Self::end_round), since the send may already say them.
+    /// Returns whether the round keeps all its text private.
     pub fn begin_round<'c>(
         &mut self,
         pieces: impl IntoIterator<Item = impl AsRef<str>>,
         calls: impl IntoIterator<Item = Call<'c>>,
         is_final: bool,
-    ) {
+    ) -> bool {
         let calls: Vec<_> = calls.into_iter().collect();
         let calls_tool = |tool: Tool| calls.iter().any(|call| call.name == tool.name());
         let (mode, skips, calls_drafts) = (self.turn.mode(), calls_tool(Tool::SkipReply), calls_tool(Tool::Drafts));
@@ -69,6 +70,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
                 self.turn.written.push_back(written);
             }
         }
+        is_private
     }
 
     /// A send tool may have posted. Leave out one that certainly posted nothing.

@@ -94,6 +94,11 @@ impl<D: Clone + Eq> Turn<D> {
         self.settings.mode_in_force()
     }
 
+    /// What kind of turn it is.
+    pub fn kind(&self) -> TurnKind {
+        self.kind
+    }
+
     /// The turn's default channel, as it now stands.
     pub fn locus(&self) -> &Locus<D> {
         &self.locus

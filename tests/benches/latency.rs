@@ -81,6 +81,7 @@ async fn run_host(directory: &Path, url: String, socket: UnixStream, stopped: on
     let dial = move || Link::new(tokio::net::UnixStream::from_std(socket.try_clone().unwrap()).unwrap());
     let model = Arc::new(Anthropic::new(ProviderConfig::new("paced", url)).unwrap());
     let config = HostConfig {
+        clock: Default::default(),
         store: Arc::new(SqliteStore::open(directory).unwrap()),
         agents: vec![AgentConfig { speculative_channel_chunks: true, ..AgentConfig::new("ada", model) }],
         servers: vec![ServerConfig::new(ServerSpec::new("voice", Endpoint::Custom(Arc::new(dial))))],

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use agent_core::store::{Arrival, InboxRow, MemoryStore, MessageId, Store, StoreError, Stored, Write};
+use agent_core::store::{InboxRow, MemoryStore, MessageId, Store, StoreError, Stored, Write};
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
@@ -40,12 +40,12 @@ impl TestStore {
 }
 
 impl Store for TestStore {
-    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>> {
-        self.write(|contents| contents.admit(arrivals))
+    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>> {
+        self.write(|contents| contents.commit(writes))
     }
 
-    fn commit(&self, writes: Vec<Write>) -> Stored<()> {
-        self.write(|contents| contents.commit(writes))
+    fn message(&self, id: MessageId) -> Stored<Option<String>> {
+        self.contents.message(id)
     }
 
     fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::store::{MemoryStore, Store};
-use agent_core::{AgentConfig, Handle, Host, HostConfig, Module, Post, Trace, TurnContext};
+use agent_core::{AgentConfig, Clock, Handle, Host, HostConfig, Module, Post, Trace, TurnContext};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
@@ -16,6 +16,7 @@ pub struct World {
     pub store: Arc<dyn Store>,
     configure: Box<dyn Fn(&mut HostConfig)>,
     servers: Vec<TestServer>,
+    clock: Clock,
     running: Option<(Host, broadcast::Receiver<Trace>)>,
 }
 
@@ -44,6 +45,7 @@ impl World {
             store: Arc::new(MemoryStore::default()),
             configure: Box::new(configure),
             servers: servers.iter().copied().cloned().collect(),
+            clock: Clock::following_tokio(),
             running: None,
         };
         world.restart().await;
@@ -63,6 +65,7 @@ impl World {
             agents: vec![AgentConfig::new("ada", Arc::new(self.model.clone()))],
             servers: self.servers.iter().map(TestServer::config).collect(),
             modules: vec![self.screen.clone()],
+            clock: self.clock,
         };
         (self.configure)(&mut config);
         let host = Host::start(config).await.expect("the host did not start");

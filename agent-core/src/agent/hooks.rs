@@ -30,7 +30,7 @@ impl Turn<'_> {
         let answers = join_all(self.ask_hooks().into_iter().map(|(server, pending)| admitted(&hub, server, pending)));
         let answers = tokio::select! {
             answers = answers => answers,
-            () = hub.stopping() => Vec::new(),
+            () = self.agent.gate.halted() => Vec::new(),
         };
         let mut rows = Vec::new();
         for (server, injections) in answers.into_iter().flatten() {
@@ -55,9 +55,9 @@ impl Turn<'_> {
 
     fn ask_hooks(&self) -> Vec<(Arc<str>, Pending)> {
         let state = self.agent.hub.lock();
-        let cause = self.agent.inbox.causes(&self.state.topic).last().map(|cause| &cause.message);
+        let cause = self.latest_message();
         let mut asked = Vec::new();
-        for (id, link) in state.links(&self.agent.config) {
+        for (id, link) in state.links(&self.agent.port) {
             let is_resting = link.hooks_rest_until.is_some_and(|until| Instant::now() < until);
             if is_resting || !HOOK_PATHS.into_iter().any(|path| link.grant.allows(path)) {
                 continue;
@@ -65,10 +65,10 @@ impl Turn<'_> {
             let observed = cause.filter(|_| link.grant.allows(Capability::HookObserve));
             let params = BeforeInferenceParams {
                 inference_id: self.state.context.turn_id.clone(),
-                conversation_id: self.agent.config.name.clone(),
+                conversation_id: self.agent.port.config.name.clone(),
                 turn_index: self.state.routing.id(),
                 user_message: observed.map(|message| text_of(&message.content)),
-                model: self.agent.config.model.info().into(),
+                model: self.agent.port.config.model.info().into(),
                 channels: self.channel_context(&state, id, cause.and_then(|message| message.external_id.as_deref())),
             };
             if let Ok(slot) = link.peer.try_reserve() {

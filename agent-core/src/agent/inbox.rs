@@ -1,12 +1,17 @@
 //! The messages that an agent has yet to read or answer, and which of them make its next turn.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use crate::message::{Message, Topic};
-use crate::store::{MessageId, Store, StoreError, Write, decode};
+use crate::cause::{OpenedBy, Reason};
+use crate::clock::Clock;
+use crate::message::Message;
+use crate::port::Port;
+use crate::store::{MessageId, StoreError, Write, decode};
 
 /// How long the causes of a failed turn wait before each further try.
 const REARM_AFTER: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs(5 * 60), Duration::from_secs(30 * 60)];
@@ -14,36 +19,39 @@ const REARM_AFTER: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs
 /// A view of the store's inbox. Servers write to the store and never wait for the agent.
 #[derive(Default)]
 pub(super) struct Inbox {
-    waiting: Vec<Waiting>,
+    waiting: BTreeMap<MessageId, Waiting>,
     newest: MessageId,
 }
 
 pub(super) struct Waiting {
     pub id: MessageId,
     pub message: Message,
-    pub topic: Topic,
-    pub progress: Progress,
+    /// What a turn that it opens is opened by.
+    pub opened_by: OpenedBy,
+    /// In history, and owed a turn that ends well.
+    pub is_read: bool,
     failures: usize,
     /// When it may open a turn. `None` if it does not wake the agent, or is parked.
     due: Option<Instant>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Progress {
-    Unread,
-    /// In history, and owed a turn that ends well.
-    Read,
-}
-
 impl Inbox {
-    pub async fn refresh(&mut self, store: &dyn Store, agent: &str) -> Result<(), StoreError> {
-        let now = Instant::now();
-        for row in store.inbox(agent, self.newest).await? {
+    pub async fn refresh(&mut self, port: &Port, clock: &Clock) -> Result<(), StoreError> {
+        for row in port.store.inbox(&port.inbox, self.newest).await? {
             self.newest = row.id;
             let message: Message = decode("message", &row.body)?;
-            let progress = if row.read { Progress::Read } else { Progress::Unread };
-            let (topic, due) = (message.topic(), message.wakes.then_some(now));
-            self.waiting.push(Waiting { id: row.id, message, topic, progress, failures: 0, due });
+            let mut cause = message.cause.clone();
+            cause.message = (cause.reason == Reason::Message).then_some(row.id);
+            let opened_by = match &message.follows {
+                Some(earlier) => earlier.opened_by.followed_by(cause),
+                None => OpenedBy::new(cause),
+            };
+            // The system's clock may have been set back since, which must delay only what was a timer anyway.
+            let due = message
+                .wakes_at
+                .map(|at| if at > message.cause.timestamp { clock.instant(at) } else { Instant::now() });
+            self.waiting
+                .insert(row.id, Waiting { id: row.id, message, opened_by, is_read: row.read, failures: 0, due });
         }
         Ok(())
     }
@@ -52,61 +60,77 @@ impl Inbox {
         self.newest
     }
 
-    /// The messages that are due a turn, oldest first.
-    pub fn due(&self) -> impl Iterator<Item = &Waiting> {
-        let now = Instant::now();
-        self.waiting.iter().filter(move |waiting| waiting.due.is_some_and(|due| due <= now))
+    pub fn get(&self, id: &MessageId) -> Option<&Waiting> {
+        self.waiting.get(id)
     }
 
-    /// When a message that was put off next becomes due.
+    /// Oldest first.
+    pub fn all(&self) -> impl Iterator<Item = &Waiting> + Clone {
+        self.waiting.values()
+    }
+
+    /// When a timer or a retry next becomes due.
     pub fn next_due(&self) -> Option<Instant> {
         let now = Instant::now();
-        self.waiting.iter().filter_map(|waiting| waiting.due).filter(|&due| due > now).min()
+        self.all().filter_map(|waiting| waiting.due).filter(|&due| due > now).min()
     }
 
-    /// The messages that a turn on this topic answers.
-    pub fn causes<'a>(&'a self, topic: &'a Topic) -> impl Iterator<Item = &'a Waiting> {
-        self.waiting.iter().filter(|waiting| waiting.is_cause_of(topic))
+    pub fn asleep_until(&self) -> Option<Timestamp> {
+        let is_sleep =
+            |waiting: &&Waiting| waiting.opened_by.reason() == Reason::SleepEnded && waiting.is_timer_running();
+        self.all().find(is_sleep)?.message.wakes_at
     }
 
-    /// Hands over the unread messages that do not wake the agent, and the causes on `topic`. One that wakes it from
-    /// elsewhere waits for a turn of its own, so that the answer to it cannot land here.
-    pub fn read(&mut self, topic: Option<&Topic>, journal: &mut Journal, mut show: impl FnMut(&Waiting, &mut Journal)) {
-        self.waiting.retain_mut(|waiting| {
-            let wakes = waiting.message.wakes;
-            if waiting.progress != Progress::Unread || wakes && topic != Some(&waiting.topic) {
-                return true;
+    /// Notes that a message is in history now. One that does not wake the agent is then done with.
+    pub fn mark_read(&mut self, id: MessageId, journal: &mut Journal) {
+        match self.waiting.get_mut(&id).filter(|waiting| waiting.wakes()) {
+            Some(waiting) => {
+                waiting.is_read = true;
+                journal.stage(Write::Read(id));
             }
-            show(waiting, journal);
-            waiting.progress = Progress::Read;
-            journal.stage(if wakes { Write::Read(waiting.id) } else { Write::Done(waiting.id) });
-            wakes
-        });
+            None => self.close([id], journal),
+        }
     }
 
-    /// Consumes the causes of a turn that has ended well. No sooner, since any of its rounds may yet fail.
-    pub fn close(&mut self, topic: &Topic, journal: &mut Journal) {
-        let answered = |waiting: &mut Waiting| waiting.progress == Progress::Read && waiting.topic == *topic;
-        self.waiting.extract_if(.., answered).for_each(|waiting| journal.stage(Write::Done(waiting.id)));
+    pub fn close(&mut self, ids: impl IntoIterator<Item = MessageId>, journal: &mut Journal) {
+        for id in ids.into_iter().filter(|id| self.waiting.remove(id).is_some()) {
+            journal.stage(Write::Done(id));
+        }
     }
 
-    /// Puts off the causes of a failed turn, and says for how long. Parked ones wait for the topic's next message or a
-    /// restart.
-    pub fn put_off(&mut self, causes: &[MessageId], may_pass: bool) -> Option<Duration> {
-        let failed: Vec<_> =
-            self.waiting.iter_mut().filter(|waiting| causes.binary_search(&waiting.id).is_ok()).collect();
-        let failures = failed.iter().map(|waiting| waiting.failures).min()?;
+    pub fn discard(&mut self, journal: &mut Journal, unwanted: impl Fn(&Waiting) -> bool) {
+        let ids: Vec<_> = self.all().filter(|waiting| unwanted(waiting)).map(|waiting| waiting.id).collect();
+        self.close(ids, journal);
+    }
+
+    /// Puts off the wakes of a failed turn, and says for how long. Parked ones wait for their topic's next message, an
+    /// unstick or a restart.
+    pub fn put_off(&mut self, ids: &[MessageId], may_pass: bool) -> Option<Duration> {
+        let failures = ids.iter().filter_map(|id| self.get(id)).map(|waiting| waiting.failures).min()?;
         let wait = REARM_AFTER.get(failures).copied().filter(|_| may_pass);
         let due = wait.map(|wait| Instant::now() + wait);
-        for waiting in failed {
-            (waiting.failures, waiting.due) = (failures + 1, due);
+        for id in ids {
+            self.waiting.entry(*id).and_modify(|waiting| (waiting.failures, waiting.due) = (failures + 1, due));
         }
         wait
     }
 }
 
 impl Waiting {
-    fn is_cause_of(&self, topic: &Topic) -> bool {
-        self.message.wakes && self.topic == *topic
+    pub fn wakes(&self) -> bool {
+        self.message.wakes_at.is_some()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.due.is_some_and(|due| due <= Instant::now())
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.wakes() && self.due.is_none()
+    }
+
+    /// Whether its first time has yet to come. A failed wake, unlike this, joins any turn on its topic.
+    pub fn is_timer_running(&self) -> bool {
+        self.failures == 0 && self.due.is_some() && !self.is_due()
     }
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
-use serde::{Deserialize, Serialize};
+use prose_routing::Notice;
+use serde::Serialize;
 
-use crate::model::{Block, Conversation, Entry, Event, Model, ModelError, Part, Prompt};
-use crate::store::{Store, StoreError, Write, decode, encode, hex_digest};
+use super::history::{self, Row};
+use crate::model::{Conversation, Entry, Event, Model, ModelError, Part, Prompt};
+use crate::port::Port;
+use crate::store::{MessageId, Store, StoreError, Write, encode, hex_digest};
 
 /// Writes are staged, and committed together before the agent next acts on the world. A turn's messages, its response
 /// and its first publish attempt therefore cost one sync.
@@ -23,16 +26,13 @@ struct Epoch {
     conversation: Box<dyn Conversation>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Row<E> {
-    Epoch(String),
-    Entry(E),
-}
-
 impl Journal {
-    pub fn new(agent: Arc<str>, store: Arc<dyn Store>) -> Self {
-        Self { agent, store, staged: Vec::new(), epoch: None }
+    pub fn new(port: &Port) -> Self {
+        Self { agent: port.key.clone(), store: port.store.clone(), staged: Vec::new(), epoch: None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.epoch.is_some()
     }
 
     /// Makes `prompt` the one in force, starting a new epoch if it differs from the last.
@@ -41,45 +41,53 @@ impl Journal {
         if self.epoch.as_ref().is_some_and(|epoch| epoch.prompt_digest == prompt_digest) {
             return Ok(());
         }
-        self.commit().await?;
-        let stored = self.store.history(&self.agent).await?;
-        let rows = stored.into_iter().map(|row| decode("history row", &row)).collect::<Result<Vec<Row<Entry>>, _>>()?;
-        let last_epoch = rows.iter().rposition(|row| matches!(row, Row::Epoch(_)));
-        let start = last_epoch.filter(|&at| matches!(&rows[at], Row::Epoch(digest) if *digest == prompt_digest));
-        if start.is_none() {
+        let mut rows = self.window().await?;
+        if history::prompt_digest(&rows) != Some(&prompt_digest) {
+            rows.push(Row::Epoch(prompt_digest.clone()));
             self.stage_row(&Row::Epoch(prompt_digest.clone()));
         }
         let mut conversation = model.open(prompt);
-        for (at, row) in rows.into_iter().enumerate() {
-            let Row::Entry(mut entry) = row else { continue };
-            // Reasoning is signed against the prompt that it was written under, and is rejected under any other.
-            if let Entry::Assistant(blocks) = &mut entry
-                && start.is_none_or(|start| at < start)
-            {
-                blocks.retain(|block| !matches!(block, Block::Reasoning(_)));
-            }
-            conversation.push(&entry);
-        }
+        history::entries(rows).for_each(|entry| conversation.push(&entry));
         self.epoch = Some(Epoch { prompt_digest, conversation });
         Ok(())
     }
 
     /// One attempt at a response to the history so far.
     pub fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
-        self.epoch.as_mut().expect("a turn opens the journal before its first request").conversation.respond()
+        self.epoch.as_mut().expect("a turn opens the journal before each request").conversation.respond()
     }
 
-    pub fn append(&mut self, entry: &Entry) {
-        self.stage_row(&Row::Entry(entry));
-        if let Some(epoch) = &mut self.epoch {
-            epoch.conversation.push(entry);
-        }
+    /// Begins this history with another agent's, as far as that is stored.
+    pub async fn inherit(&mut self, parent: &Port) -> Result<(), StoreError> {
+        let rows = Self::new(parent).window().await?;
+        self.start_window(history::without_open_calls(rows));
+        Ok(())
+    }
+
+    /// Hides the latest exchange from later requests. `if_running` stands in for a reply of the running turn.
+    pub async fn rewind(&mut self, if_running: Option<Notice>) -> Result<(), StoreError> {
+        let mut rows = self.window().await?;
+        let hidden = history::rewind(&mut rows, if_running.map(String::from));
+        self.staged.extend(hidden.into_iter().map(Write::Hide));
+        self.start_window(rows);
+        Ok(())
+    }
+
+    pub fn append(&mut self, entry: Entry) {
+        self.push(Row::Entry(entry));
+    }
+
+    pub fn append_message(&mut self, id: MessageId, content: Vec<Part>) {
+        self.push(Row::Message(id, Entry::User(content)));
     }
 
     pub fn tell(&mut self, notices: impl IntoIterator<Item = impl Into<String>>) {
-        for notice in notices {
-            self.append(&Entry::User(vec![Part::Text(notice.into())]));
-        }
+        notices.into_iter().for_each(|notice| self.append(Entry::User(vec![Part::Text(notice.into())])));
+    }
+
+    pub fn end_turn(&mut self, if_rewound: Notice, record: &impl Serialize) {
+        self.push(Row::TurnEnd(if_rewound.into()));
+        self.stage(Write::Ledger { agent: self.agent.clone(), record: encode(record) });
     }
 
     pub fn set(&mut self, key: &str, value: &impl Serialize) {
@@ -89,10 +97,6 @@ impl Journal {
 
     pub fn unset(&mut self, key: impl Into<String>) {
         self.stage(Write::State { owner: self.agent.clone(), key: key.into(), value: None });
-    }
-
-    pub fn record(&mut self, record: &impl Serialize) {
-        self.stage(Write::Ledger { agent: self.agent.clone(), record: encode(record) });
     }
 
     pub fn stage(&mut self, write: Write) {
@@ -108,7 +112,25 @@ impl Journal {
         Ok(())
     }
 
-    fn stage_row(&mut self, row: &Row<&Entry>) {
-        self.stage(Write::History { agent: self.agent.clone(), entry: encode(row) });
+    async fn window(&mut self) -> Result<Vec<Row>, StoreError> {
+        self.commit().await?;
+        history::read(self.store.history(&self.agent).await?)
+    }
+
+    fn start_window(&mut self, rows: Vec<Row>) {
+        self.epoch = None;
+        self.stage_row(&history::window(rows));
+    }
+
+    fn push(&mut self, row: Row) {
+        self.stage_row(&row);
+        if let (Some(epoch), Some(entry)) = (&mut self.epoch, row.into_entry()) {
+            epoch.conversation.push(&entry);
+        }
+    }
+
+    fn stage_row(&mut self, row: &Row) {
+        let starts_window = matches!(row, Row::Window(_));
+        self.stage(Write::History { agent: self.agent.clone(), entry: encode(row), starts_window });
     }
 }

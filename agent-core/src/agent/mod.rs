@@ -1,9 +1,12 @@
 //! An agent: one task that owns its history and runs one turn at a time.
 
+mod ending;
 mod gate;
+mod history;
 mod hooks;
 mod inbox;
 mod journal;
+mod opening;
 mod presence;
 mod recovery;
 mod response;
@@ -16,38 +19,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use channel_registry::{Refusal, Use};
-use prose_routing::Told;
+use jiff::Timestamp;
+use prose_routing::Router;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 use self::inbox::{Inbox, Waiting};
 use self::journal::Journal;
 use self::tools::Toolset;
 use self::turn::{Turn, TurnState};
-use crate::config::AgentConfig;
-use crate::hub::{Hub, State};
+use crate::cause::{OpenedBy, Reason, Source};
+use crate::hub::{Hub, RunState, State};
 use crate::message::Destination;
-use crate::store::MessageId;
+use crate::port::{Activity, Port, Role};
+use crate::store::{MessageId, StoreError};
 
 /// How long after the start a reply that the last run owed waits for its channel to be registered again.
 const CHANNEL_PATIENCE: Duration = Duration::from_secs(30);
-const STORE_RETRY: Duration = Duration::from_secs(1);
-
-/// How the rest of the host reaches an agent.
-pub(crate) struct Port {
-    pub name: Arc<str>,
-    pub config: Arc<AgentConfig>,
-    /// Rung once a message that wakes the agent is in the store.
-    pub bell: Notify,
-    /// Each sender is answered once the agent has no turn left to run.
-    pub idle_waiters: mpsc::Sender<oneshot::Sender<()>>,
-}
+pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Agent {
     port: Arc<Port>,
-    config: Arc<AgentConfig>,
     hub: Arc<Hub>,
     gate: Gate,
     journal: Journal,
@@ -55,84 +49,181 @@ pub(crate) struct Agent {
     toolset: Option<Arc<Toolset>>,
     memory: Memory,
     /// The turn that the last run left unfinished.
-    cut_turn: Option<TurnState>,
+    cut_turn: Option<Box<TurnState>>,
+    /// What an unstick retries.
+    last_turn: Option<LastTurn>,
     /// The newest message that the last run left in the inbox.
     left_over: MessageId,
 }
 
 /// What an agent carries from turn to turn beside its history.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Memory {
     turns: u64,
-    told: Told<Destination>,
+    last_turn_at: Option<Timestamp>,
+    /// Turns in a row that only the agent brought about.
+    unprompted_turns: u32,
+    router: Router<Destination>,
     /// For each server, digests of the injections that its hook last gave.
     injected: BTreeMap<String, Vec<String>>,
+    /// The modules that the agent knows to show its words as it writes them.
+    told_live: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LastTurn {
+    opened_by: OpenedBy,
+    wakes: Vec<MessageId>,
+}
+
+enum Next {
+    Resume,
+    Open(MessageId),
+    Unstick(MessageId),
 }
 
 impl Agent {
-    /// Runs turns until the host stops.
-    pub async fn run(mut self, mut idle_waiters: mpsc::Receiver<oneshot::Sender<()>>) {
+    /// Runs turns until the host stops, or the agent is retired or expires.
+    pub async fn run(mut self) {
         let (hub, port) = (self.hub.clone(), self.port.clone());
-        let mut waiters = Vec::new();
-        while !hub.is_stopping() {
-            let refreshed = self.inbox.refresh(&*hub.store, &port.name).await;
-            let mut alarm = self.inbox.next_due();
-            if let Err(error) = refreshed {
-                tracing::error!(agent = %port.name, "cannot read the inbox: {error}");
-                alarm = Some(Instant::now() + STORE_RETRY);
+        let (mut signals, mut run_state) = (port.signals.subscribe(), hub.run_state.subscribe());
+        let loaded_at = hub.clock.now();
+        while *run_state.borrow_and_update() != RunState::Stopping {
+            let seen = *signals.borrow_and_update();
+            if seen.retire && self.cut_turn.is_none() {
+                return self.retire().await;
             }
-            let next = self.next_turn(&hub.lock());
-            if let Some(next) = next {
-                // Boxed, so that an idle agent does not hold the memory of a turn.
-                Box::pin(self.take_turn(next)).await;
-                continue;
+            let retry = match self.step().await {
+                Ok(true) => continue,
+                Ok(false) => None,
+                Err(error) => {
+                    tracing::error!(agent = %port.name(), "the store failed, so the agent waits: {error}");
+                    Some(Instant::now() + STORE_RETRY)
+                }
+            };
+            let is_held = retry.is_none() && self.next(|_| true).is_some();
+            let expiry = self.expiry(loaded_at).filter(|_| retry.is_none());
+            if expiry.is_some_and(|expiry| expiry <= Instant::now()) && hub.end_fork(&port, seen.rings) {
+                return;
             }
-            let is_held = self.cut_turn.is_some() || self.inbox.due().next().is_some();
-            if is_held {
-                alarm = Some(hub.started + CHANNEL_PATIENCE);
-            } else {
-                waiters.drain(..).for_each(|waiter: oneshot::Sender<()>| _ = waiter.send(()));
-            }
+            self.report(None, (!is_held).then_some(seen.rings));
+            let alarms = [retry, expiry, self.inbox.next_due(), is_held.then(|| hub.started + CHANNEL_PATIENCE)];
+            let alarm = alarms.into_iter().flatten().min();
             tokio::select! {
-                () = port.bell.notified() => {}
-                () = hub.stopping() => {}
-                Some(waiter) = idle_waiters.recv() => waiters.push(waiter),
+                _ = signals.changed() => {}
+                _ = run_state.changed() => {}
                 () = async { sleep_until(alarm.unwrap_or_else(Instant::now)).await }, if alarm.is_some() => {}
-                _ = hub.until(|state| self.next_turn(state)), if is_held => {}
+                _ = hub.until(|state| self.next(|to| self.is_back(state, to))), if is_held => {}
             }
         }
     }
 
-    fn next_turn(&self, state: &State) -> Option<Next> {
+    /// Runs the turn that the oldest message opens, as an ephemeral run does.
+    pub async fn run_once(&mut self) -> Option<Ended> {
+        let first = self.inbox.all().next()?.id;
+        Some(Turn::open(self, first)?.run().await)
+    }
+
+    /// Does the next thing that is due, and says whether there was one.
+    async fn step(&mut self) -> Result<bool, StoreError> {
+        // What the last turn could not store may hold the next wake.
+        self.journal.commit().await?;
+        self.inbox.refresh(&self.port, &self.hub.clock).await?;
+        let next = {
+            let state = self.hub.lock();
+            self.next(|to| self.is_back(&state, to))
+        };
+        // Boxed, so that an idle agent does not hold the memory of a turn.
+        match next {
+            None => return Ok(false),
+            Some(Next::Unstick(id)) => self.unstick(id).await?,
+            Some(Next::Open(id)) => {
+                if let Some(turn) = Turn::open(self, id) {
+                    Box::pin(turn.run()).await;
+                }
+            }
+            Some(Next::Resume) => {
+                if let Some(state) = self.cut_turn.take() {
+                    Box::pin(Turn::new(self, *state).resume()).await;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// What to do next. A reply that the last run owed goes ahead only once its channel `is_back`.
+    fn next(&self, is_back: impl Fn(Option<&Destination>) -> bool) -> Option<Next> {
+        if *self.hub.run_state.borrow() != RunState::Running {
+            return None;
+        }
         // The cut turn's history may end in a call, so nothing can go before it.
         if let Some(turn) = &self.cut_turn {
-            return self.is_back(state, turn.routing.locus().channel()).then_some(Next::Resume);
+            return is_back(turn.routing.default_destination()).then_some(Next::Resume);
         }
-        let ready =
-            |cause: &&Waiting| cause.id > self.left_over || self.is_back(state, cause.message.reply_to.as_ref());
-        self.inbox.due().find(ready).map(|cause| Next::Open(Box::new(TurnState::opened_by(cause, self))))
+        let due = || self.inbox.all().filter(|waiting| waiting.is_due());
+        if let Some(unstick) = due().find(|waiting| waiting.is_unstick_order()) {
+            return Some(Next::Unstick(unstick.id));
+        }
+        let is_asleep = self.inbox.asleep_until().is_some();
+        let is_ready = |waiting: &&Waiting| {
+            let origin = waiting.opened_by.origin();
+            let is_operators = matches!(waiting.message.cause.source, Source::Module { .. });
+            (!is_asleep || is_operators) && (waiting.id > self.left_over || is_back(origin.reply_to.as_ref()))
+        };
+        due().find(is_ready).map(|waiting| Next::Open(waiting.id))
     }
 
-    /// Whether a reply that the last run owed need wait no longer for its channel.
     fn is_back(&self, state: &State, to: Option<&Destination>) -> bool {
         let refusal = to.and_then(|to| state.registry.permit(&to.channel, Use::Publish).err());
         !matches!(refusal, Some(Refusal::Offline(_) | Refusal::Removed(_)))
             || self.hub.started.elapsed() >= CHANNEL_PATIENCE
     }
 
-    async fn take_turn(&mut self, next: Next) {
-        match next {
-            Next::Open(state) => Turn::new(self, *state).run().await,
-            Next::Resume => {
-                if let Some(state) = self.cut_turn.take() {
-                    Turn::new(self, state).resume().await;
-                }
-            }
+    /// When a conversation fork with nothing left to do ends.
+    fn expiry(&self, loaded_at: Timestamp) -> Option<Instant> {
+        let idle_time = self.port.config.conversations.filter(|_| matches!(self.port.role, Role::Fork(_)))?;
+        let has_work =
+            self.cut_turn.is_some() || self.inbox.all().any(|waiting| waiting.wakes() && !waiting.is_parked());
+        let end = self.memory.last_turn_at.unwrap_or(loaded_at).checked_add(idle_time).ok()?;
+        (!has_work).then(|| self.hub.clock.instant(end))
+    }
+
+    /// Leaves its successor the messages from outside, and none of its own timers and follow-ons.
+    async fn retire(&mut self) {
+        let is_own = |waiting: &Waiting| !waiting.opened_by.is_prompted() || waiting.message.follows.is_some();
+        self.inbox.discard(&mut self.journal, is_own);
+        if let Err(error) = self.journal.commit().await {
+            tracing::error!(agent = %self.port.name(), "cannot store the end of an agent: {error}");
         }
+    }
+
+    fn report(&self, turn: Option<String>, idle_at: Option<u64>) {
+        let wakes = self.inbox.all().filter(|waiting| waiting.wakes());
+        let parked = wakes.clone().filter(|waiting| waiting.is_parked()).count();
+        let (waiting, asleep_until) = (wakes.count() - parked, self.inbox.asleep_until());
+        let open_drafts = self.memory.router.drafts.open().count();
+        self.port.activity.send_replace(Activity {
+            turn,
+            waiting,
+            parked,
+            asleep_until,
+            open_drafts,
+            idle_at,
+            has_ended: false,
+        });
     }
 }
 
-enum Next {
-    Open(Box<TurnState>),
-    Resume,
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.port.activity.send_modify(|activity| (activity.turn, activity.has_ended) = (None, true));
+    }
+}
+
+impl Waiting {
+    /// The operator's order, as against the retry that it becomes.
+    fn is_unstick_order(&self) -> bool {
+        self.message.cause.reason == Reason::Unstick && self.message.follows.is_none()
+    }
 }

@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use channel_registry::{ChannelRef, Use};
 use mcpl_proto::{Capability, LifecycleParams, Phase, TypingOp, TypingParams, method};
+use prose_routing::{Mode, TurnKind};
 use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
-use super::turn::Turn;
+use super::turn::{Turn, TurnState};
 use crate::hub::Hub;
+use crate::message::Destination;
 use crate::model::Usage;
 
 const TYPING_INTERVAL: Duration = Duration::from_secs(7);
 
 /// The typing indicator, on in at most one channel. Dropping it turns it off.
 #[derive(Default)]
-pub(super) struct Typing(Option<(Indicator, AbortHandle)>);
+pub(super) struct Typing {
+    locus: Option<Destination>,
+    shown: Option<(Indicator, AbortHandle)>,
+}
 
 #[derive(Clone)]
 struct Indicator {
@@ -33,38 +38,50 @@ pub(super) struct Lifecycle {
 }
 
 impl Turn<'_> {
-    /// Moves the indicator to the locus.
-    pub fn show_typing(&mut self) {
-        self.typing = Typing::default();
-        let Some(locus) = self.state.routing.locus().channel() else { return };
+    /// Notes where the locus is, and moves the indicator if that has changed.
+    pub fn follow_locus(&mut self) {
+        let TurnState { routing, own, .. } = &mut self.state;
+        if let Some(locus) = routing.locus().channel().filter(|&locus| own.last() != Some(locus)) {
+            own.push(locus.clone());
+        }
+        let locus = match routing.mode() {
+            _ if matches!(routing.kind(), TurnKind::Heartbeat | TurnKind::SilentTick) => None,
+            Mode::Explicit | Mode::Disabled => self.state.context.opened_by.origin().reply_to.as_ref(),
+            Mode::Locus | Mode::Hybrid | Mode::Locked => routing.default_destination(),
+        };
+        let Some(locus) = locus.filter(|&locus| self.typing.locus.as_ref() != Some(locus)).cloned() else { return };
+        self.typing.stop();
+        self.typing.locus = Some(locus.clone());
         // Zulip shows typing in one topic, which it takes from the message's metadata.
-        let cause = self.agent.inbox.causes(&self.state.topic).last().map(|cause| &cause.message);
-        let topic = cause
-            .filter(|cause| cause.reply_to.as_ref() == Some(locus))
-            .and_then(|cause| cause.metadata.as_ref()?.get("topic"));
+        let message = self.latest_message().filter(|message| message.cause.reply_to.as_ref() == Some(&locus));
+        let topic = message.and_then(|message| message.metadata.as_ref()?.get("topic"));
         let metadata = topic.map(|topic| json!({ "topic": topic }));
         let indicator = Indicator { hub: self.agent.hub.clone(), channel: locus.channel.clone(), metadata };
         if indicator.send(TypingOp::Start) {
             let repeat = tokio::spawn(indicator.clone().repeat());
-            self.typing = Typing(Some((indicator, repeat.abort_handle())));
+            self.typing.shown = Some((indicator, repeat.abort_handle()));
         }
     }
 }
 
 impl Typing {
     pub fn stop_in(&mut self, channel: &ChannelRef) {
-        if self.0.as_ref().is_some_and(|(indicator, _)| indicator.channel == *channel) {
-            *self = Self::default();
+        if self.locus.as_ref().is_some_and(|locus| locus.channel == *channel) {
+            self.stop();
+        }
+    }
+
+    pub fn stop(&mut self) {
+        if let Some((indicator, repeat)) = self.shown.take() {
+            repeat.abort();
+            indicator.send(TypingOp::Stop);
         }
     }
 }
 
 impl Drop for Typing {
     fn drop(&mut self) {
-        if let Some((indicator, repeat)) = &self.0 {
-            repeat.abort();
-            indicator.send(TypingOp::Stop);
-        }
+        self.stop();
     }
 }
 
@@ -93,18 +110,18 @@ impl Lifecycle {
     pub fn start(Turn { agent, state, .. }: &Turn<'_>) -> Self {
         let started = LifecycleParams {
             inference_id: state.context.turn_id.clone(),
-            conversation_id: agent.config.name.clone(),
+            conversation_id: agent.port.config.name.clone(),
             turn_index: state.routing.id(),
             phase: Phase::Started,
             model: None,
             usage: None,
         };
         let mut told = Vec::new();
-        for (id, link) in agent.hub.lock().links(&agent.config) {
+        for (id, link) in agent.hub.lock().links(&agent.port) {
             if link.grant.allows(Capability::InferenceLifecycle)
                 && let Ok(slot) = link.peer.try_reserve()
             {
-                let model = link.grant.allows(Capability::ModelInfo).then(|| agent.config.model.info().into());
+                let model = link.grant.allows(Capability::ModelInfo).then(|| agent.port.config.model.info().into());
                 slot.notify(method::INFERENCE_LIFECYCLE, &LifecycleParams { model, ..started.clone() });
                 told.push((id.clone(), link.generation));
             }

@@ -1,68 +1,93 @@
-//! Takes up where the last run stopped.
+//! What an agent keeps in the store beside its history, and how it takes up where the last run stopped.
 
 use std::sync::Arc;
 
-use prose_routing::{Notice, Round, Sent, is_send_tool};
+use prose_routing::{Notice, Sent};
 
 use super::gate::{Gate, notice_after_crash};
 use super::inbox::Inbox;
 use super::journal::Journal;
 use super::tools::ToolOutput;
 use super::turn::{Turn, TurnState};
-use super::{Agent, Memory, Port};
+use super::{Agent, Memory};
 use crate::hub::Hub;
+use crate::port::Port;
 use crate::store::{StoreError, decode};
 
-pub(super) const MEMORY_KEY: &str = "memory";
+const MEMORY_KEY: &str = "memory";
+const DRAFT_KEY: &str = "draft:";
 pub(super) const TURN_KEY: &str = "turn";
+pub(super) const LAST_TURN_KEY: &str = "last-turn";
 
 const UNDER_WAY: &str = "The host restarted while this call was under way, so its outcome is unknown. \
                          Repeating it could do it twice.";
 
 impl Agent {
     pub async fn load(hub: Arc<Hub>, port: Arc<Port>) -> Result<Self, StoreError> {
-        let mut journal = Journal::new(port.name.clone(), hub.store.clone());
-        let (mut memory, mut cut_turn, mut heard) = (Memory::default(), None::<TurnState>, Vec::new());
-        for (key, value) in hub.store.state(&port.name).await? {
-            if key == MEMORY_KEY {
-                memory = decode("agent memory", &value)?;
-            } else if key == TURN_KEY {
-                cut_turn = Some(decode("turn", &value)?);
-            } else if let Some(notice) = notice_after_crash(&key, &value)? {
-                heard.push(String::from(notice));
-                journal.unset(key);
+        let mut journal = Journal::new(&port);
+        let (mut memory, mut cut_turn, mut last_turn) = (None::<Memory>, None::<Box<TurnState>>, None);
+        let (mut drafts, mut heard) = (Vec::new(), Vec::new());
+        for (key, value) in port.store.state(&port.key).await? {
+            match key.as_str() {
+                MEMORY_KEY => memory = Some(decode("agent memory", &value)?),
+                TURN_KEY => cut_turn = Some(decode("turn", &value)?),
+                LAST_TURN_KEY => last_turn = Some(decode("turn", &value)?),
+                _ if let Some(id) = key.strip_prefix(DRAFT_KEY) => {
+                    drafts.push((id.to_owned(), decode("draft", &value)?))
+                }
+                _ if let Some(notice) = notice_after_crash(&key, &value)? => {
+                    heard.push(String::from(notice));
+                    journal.unset(key);
+                }
+                _ => {}
             }
         }
+        if let Some(parent) = port.parent.as_ref().filter(|_| memory.is_none()) {
+            journal.inherit(parent).await?;
+            journal.set(MEMORY_KEY, &Memory::default());
+        }
+        let mut memory = memory.unwrap_or_default();
+        drafts.into_iter().for_each(|(id, draft)| memory.router.drafts.restore(id, draft));
         match &mut cut_turn {
-            Some(turn) => turn.notices.extend(heard),
+            Some(turn) => {
+                turn.notices.extend(heard);
+                journal.set(TURN_KEY, turn);
+            }
             None => journal.tell(heard),
         }
         let mut inbox = Inbox::default();
-        inbox.refresh(&*hub.store, &port.name).await?;
-        let (config, left_over) = (port.config.clone(), inbox.newest());
-        let gate = Gate::new(hub.clone(), config.clone());
-        Ok(Self { port, config, hub, gate, journal, inbox, toolset: None, memory, cut_turn, left_over })
+        inbox.refresh(&port, &hub.clock).await?;
+        let (gate, left_over) = (Gate::new(hub.clone(), port.clone()), inbox.newest());
+        Ok(Self { port, hub, gate, journal, inbox, toolset: None, memory, cut_turn, last_turn, left_over })
+    }
+
+    pub(super) fn stage_memory(&mut self) {
+        self.journal.set(MEMORY_KEY, &self.memory);
+        for (id, draft) in self.memory.router.drafts.take_changes() {
+            match draft {
+                Some(draft) => self.journal.set(&format!("{DRAFT_KEY}{id}"), &draft),
+                None => self.journal.unset(format!("{DRAFT_KEY}{id}")),
+            }
+        }
     }
 }
 
 impl Turn<'_> {
     /// Finishes a turn that a stop or a crash cut short. Nothing that may have happened is done again.
     pub async fn resume(mut self) {
-        self.state.routing.recover();
+        self.route(|routing| routing.recover());
         // Calls run in order, each after a commit, so only the first that has no result can have begun.
         let mut may_have_begun = true;
         while let Some(call) = self.state.open_calls.front() {
-            if may_have_begun && is_send_tool(&call.name) {
-                self.state.sends.push(Sent::Anywhere);
+            if may_have_begun && call.is_send {
+                self.route(|routing| routing.sent(Sent::Anywhere));
             }
             let why = if may_have_begun { UNDER_WAY } else { "The host restarted before this call ran." };
             self.close_call(ToolOutput::error(why));
             may_have_begun = false;
         }
-        let sends = std::mem::take(&mut self.state.sends);
-        self.state.routing.route([""; 0], Round { is_final: false, sends });
         self.speak().await;
-        if !self.state.is_over {
+        if self.state.end.is_none() {
             self.state.notices.push(Notice::turn_resumed().into());
         }
         self.flush_notices();

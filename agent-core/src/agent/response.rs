@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::future::select_all;
 use futures_util::{FutureExt, StreamExt};
 use mcpl_transport::Peer;
-use prose_routing::{Mode, Notice, split_pieces};
+use prose_routing::{Notice, split_pieces};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use speculative_publish::Delivery;
@@ -60,11 +60,11 @@ enum Written {
 impl Turn<'_> {
     pub async fn respond(&mut self) -> Result<Finished, Cut> {
         let hub = self.agent.hub.clone();
-        let mut attempts = Attempts::new(&hub.holds, self.agent.config.model.info().vendor);
+        let mut attempts = Attempts::new(&hub.holds, self.agent.port.config.model.info().vendor);
         loop {
             tokio::select! {
                 biased;
-                () = hub.stopping() => return Err(Cut::Stopping),
+                () = self.agent.gate.halted() => return Err(Cut::Halted),
                 () = attempts.ready() => {}
             }
             let mut draft = Draft::default();
@@ -75,7 +75,7 @@ impl Turn<'_> {
             self.discard(draft);
             match cut {
                 Cut::Model(error) if attempts.retry_after(&error) => {
-                    tracing::debug!(agent = %self.agent.config.name, error = ?error.message, "asking the model again");
+                    tracing::debug!(agent = %self.agent.port.config.name, error = ?error.message, "asking the model again");
                     self.flush_notices();
                 }
                 cut => return Err(cut),
@@ -84,18 +84,18 @@ impl Turn<'_> {
     }
 
     async fn attempt(&mut self, draft: &mut Draft) -> Result<Stop, Cut> {
-        let hub = self.agent.hub.clone();
+        let gate = self.agent.gate.clone();
         let mut events = self.agent.journal.respond();
-        let mut stopping = std::pin::pin!(hub.stopping().fuse());
+        let mut halted = std::pin::pin!(gate.halted().fuse());
         loop {
             let backed_up = draft.backed_up_peers();
             let event = tokio::select! {
                 biased;
-                () = &mut stopping => {
+                () = &mut halted => {
                     draft.publishes().for_each(EarlyCall::cancel);
-                    // A publish that has streamed nothing is left alone, and gets the rest of the stop's time.
-                    if draft.publishes().all(|call| call.has_streamed()) {
-                        return Err(Cut::Stopping);
+                    // The host's stop leaves alone a publish that has streamed nothing, and gives it the time that is left.
+                    if gate.is_interrupted() || draft.publishes().all(|call| call.has_streamed()) {
+                        return Err(Cut::Halted);
                     }
                     continue;
                 }
@@ -123,10 +123,8 @@ impl Turn<'_> {
         let mut finished = Finished { blocks: Vec::new(), pieces: Vec::new(), calls: Vec::new(), stop };
         if finished.stop == Stop::Refused {
             self.discard(draft);
-            self.state.notices.push(Notice::response_refused().into());
             return finished;
         }
-        self.show_writing(Writing::Finished);
         for written in draft.blocks.into_values() {
             match written {
                 Written::Text(text) if text.trim().is_empty() => {}
@@ -175,12 +173,6 @@ impl Turn<'_> {
 
     pub fn end_stream(&mut self, call: EarlyCall, delivery: Delivery) {
         self.state.notices.extend(call.end(delivery, &mut self.agent.journal).map(String::from));
-    }
-
-    fn show_writing(&self, writing: Writing<'_>) {
-        if self.state.routing.mode() != Mode::Disabled {
-            self.agent.hub.modules.writing(&self.agent.config.name, writing, &self.state.context);
-        }
     }
 }
 

@@ -1,40 +1,75 @@
 //! Carries out what routing decides for a turn's plain speech.
 
-use channel_registry::Outcome;
-use prose_routing::{Delivery, Fate, Piece, Step};
+use channel_registry::{ChannelRef, NameError, Outcome};
+use prose_routing::{Channels, Delivery, Fate, Mode, Notice, Piece, Router, Routing, Step, Target, TurnKind};
 
+use super::Agent;
 use super::gate::Via;
-use super::turn::Turn;
+use super::turn::{Turn, TurnState};
+use crate::hub::{Hub, State};
 use crate::message::Destination;
+use crate::module::{Loaded, Writing};
+use crate::port::Port;
 use crate::trace::Logged;
 
+/// What channel names mean to one speaker in one turn.
+pub(super) struct Names<'a> {
+    pub state: &'a State,
+    pub speaker: &'a Port,
+    /// The places that have been the turn's trigger or locus.
+    pub own: &'a [Destination],
+}
+
+impl TurnState {
+    pub fn route<T>(
+        &mut self,
+        router: &mut Router<Destination>,
+        hub: &Hub,
+        speaker: &Port,
+        work: impl FnOnce(&mut Routing<'_, Destination>) -> T,
+    ) -> T {
+        let names = Names { state: &hub.lock(), speaker, own: &self.own };
+        work(&mut router.drive(&mut self.routing, &names, hub.clock.now().as_second().unsigned_abs()))
+    }
+}
+
 impl Turn<'_> {
+    pub fn route<T>(&mut self, work: impl FnOnce(&mut Routing<'_, Destination>) -> T) -> T {
+        let Agent { memory, hub, port, .. } = &mut *self.agent;
+        self.state.route(&mut memory.router, hub, port, work)
+    }
+
+    /// Tells the agent what it must know before it writes.
+    pub fn announce(&mut self) {
+        let notices = self.route(|routing| routing.announce());
+        self.agent.journal.tell(notices);
+        let Some(module) = self.live_module().map(|module| module.name.clone()) else { return };
+        if !self.agent.memory.told_live.contains(&module) {
+            self.agent.journal.tell([Notice::shown_live(&module)]);
+            self.agent.memory.told_live.push(module);
+        }
+    }
+
+    pub fn show_writing(&self, writing: Writing<'_>) {
+        if let Some(module) = self.live_module() {
+            module.call(|module| module.on_writing(self.agent.port.name(), writing, &self.state.context));
+        }
+    }
+
     /// Offers and posts every piece that has been routed.
     pub async fn speak(&mut self) {
-        while let Some(step) = self.state.routing.next_step() {
+        while let Some(step) = self.route(|routing| routing.next_step()) {
             match step {
                 Step::Offer(piece) => self.offer(&piece),
                 Step::Post(piece, to) => {
                     let delivery = self.post(&piece.text, &to).await;
-                    self.state.routing.posted(piece.id, delivery);
+                    self.route(|routing| routing.posted(piece.id, delivery));
                 }
             }
         }
     }
 
-    fn offer(&mut self, piece: &Piece<Destination>) {
-        let agent = &self.agent.config.name;
-        let places = self.agent.hub.modules.offer(agent, &piece.text, piece.is_final, &self.state.context);
-        for place in &places {
-            tracing::debug!(%agent, piece = %piece.id, place = %Logged(place), "speech was shown");
-        }
-        if places.is_empty() && piece.fate == Fate::NoChannel {
-            tracing::info!(%agent, piece = %piece.id, "speech had no locus, and no module showed it");
-        }
-        self.state.routing.shown(piece.id, places);
-    }
-
-    async fn post(&mut self, text: &str, to: &Destination) -> Delivery {
+    pub async fn post(&mut self, text: &str, to: &Destination) -> Delivery {
         self.stage();
         match self.agent.gate.publish(to, text, Via::Speech(&mut self.state.notices), &mut self.agent.journal).await {
             Outcome::Delivered { partial: false, .. } => {
@@ -45,6 +80,85 @@ impl Turn<'_> {
             outcome if outcome.is_notified() => Delivery::SentUnconfirmed,
             Outcome::Failed { reason, .. } => Delivery::Failed(reason),
             Outcome::Unknown { reason, .. } => Delivery::Unknown(reason),
+        }
+    }
+
+    fn offer(&mut self, piece: &Piece<Destination>) {
+        let agent = self.agent.port.name();
+        let places = self.agent.hub.modules.offer(agent, &piece.text, piece.is_final, &self.state.context);
+        for place in &places {
+            tracing::debug!(%agent, piece = %piece.id, place = %Logged(place), "speech was shown");
+        }
+        if places.is_empty() && piece.fate == Fate::NoChannel {
+            tracing::info!(%agent, piece = %piece.id, "speech had no locus, and no module showed it");
+        }
+        self.route(|routing| routing.shown(piece.id, places));
+    }
+
+    /// The module that sees this turn's words as they are written: the one that opened it, if it wants to, and only
+    /// in the modes where no prefix can keep words from it.
+    fn live_module(&self) -> Option<&Loaded> {
+        let routing = &self.state.routing;
+        let is_plain = matches!(routing.mode(), Mode::Locus | Mode::Locked) && routing.kind() == TurnKind::Private;
+        self.agent.hub.modules.live(&self.state.context.opened_by).filter(|_| is_plain)
+    }
+}
+
+impl Names<'_> {
+    /// A tool's `channelId` and `serverId`.
+    pub fn resolve_ids(&self, channel_id: &str, server_id: Option<&str>) -> Result<Destination, String> {
+        let resolved =
+            self.state.registry.resolve(channel_id, server_id.filter(|id| !id.is_empty()), &self.own_channels());
+        let with_pairs = self.speaker.config.speculative_channel_chunks;
+        self.destination(resolved.map_err(|error| self.explain(channel_id, &error, with_pairs))?)
+    }
+
+    /// In the turn's own channel, that is the turn's thread.
+    fn destination(&self, channel: ChannelRef) -> Result<Destination, String> {
+        self.speaker.reach(&channel)?;
+        let own = self.own.iter().rfind(|own| own.channel == channel);
+        Ok(own.cloned().unwrap_or(Destination { channel, thread: None }))
+    }
+
+    fn own_channels(&self) -> Vec<ChannelRef> {
+        self.own.iter().map(|own| own.channel.clone()).collect()
+    }
+
+    /// Names no channel that the speaker cannot reach.
+    fn explain(&self, name: &str, error: &NameError, with_pairs: bool) -> String {
+        let named = match error {
+            NameError::InboundOnly(channel) => Some(channel),
+            _ => None,
+        };
+        let mut named = error.candidates().iter().map(|candidate| &candidate.channel).chain(named);
+        match with_pairs {
+            _ if named.any(|channel| self.speaker.reach(channel).is_err()) => {
+                format!("\"{name:.100}\" does not name one channel of yours; see channel_list")
+            }
+            true => error.with_pairs(),
+            false => error.to_string(),
+        }
+    }
+}
+
+impl Channels<Destination> for Names<'_> {
+    fn name(&self, destination: &Destination) -> String {
+        let channel = self.state.describe(&destination.channel);
+        match &destination.thread {
+            Some(thread) => format!("thread {thread:.100} of {channel}"),
+            None => channel,
+        }
+    }
+
+    fn declared_inbound_by(&self, Destination { channel, .. }: &Destination) -> Option<String> {
+        self.state.registry.get(channel)?.is_inbound_only().then(|| channel.server.to_string())
+    }
+
+    fn resolve(&self, target: &str) -> Target<Destination> {
+        match self.state.registry.resolve_speech(target, &self.own_channels()) {
+            Ok(channel) => self.destination(channel).map_or_else(Target::NoMatch, Target::Found),
+            Err(error @ NameError::InboundOnly(_)) => Target::InboundOnly(self.explain(target, &error, false)),
+            Err(error) => Target::NoMatch(self.explain(target, &error, false)),
         }
     }
 }

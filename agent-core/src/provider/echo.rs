@@ -6,7 +6,7 @@ use super::ProviderConfig;
 use super::history::{is_blank, text_of};
 use crate::model::{Conversation, Entry, Event, Model, ModelError, ModelInfo, Prompt, Stop, Usage};
 
-/// Answers with the latest text from the user's side.
+/// Answers with the latest message since its last answer, or else with the latest text from the user's side.
 #[derive(Clone, Debug)]
 pub struct Echo(ModelInfo);
 
@@ -23,23 +23,29 @@ impl Model for Echo {
     }
 
     fn open(&self, _: &Prompt) -> Box<dyn Conversation> {
-        Box::new(Latest(None))
+        Box::new(Latest::default())
     }
 }
 
-struct Latest(Option<String>);
+#[derive(Default)]
+struct Latest {
+    text: Option<String>,
+    is_message: bool,
+}
 
 impl Conversation for Latest {
     fn push(&mut self, entry: &Entry) {
-        let Entry::User(parts) = entry else { return };
-        let texts: Vec<_> = parts.iter().filter_map(text_of).filter(|text| !is_blank(text)).collect();
-        if !texts.is_empty() {
-            self.0 = Some(texts.join("\n"));
+        let Entry::User(parts) = entry else { return self.is_message = false };
+        let text = parts.iter().filter_map(text_of).filter(|text| !is_blank(text)).collect::<Vec<_>>().join("\n");
+        match text.strip_prefix("[message ").and_then(|rest| rest.split_once('\n')) {
+            Some((_header, words)) => (self.text, self.is_message) = (Some(words.into()), true),
+            None if self.is_message || text.is_empty() => {}
+            None => self.text = Some(text),
         }
     }
 
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
-        let text = self.0.clone().map(|text| Event::Text { block: 0, text });
+        let text = self.text.clone().map(|text| Event::Text { block: 0, text });
         let finished = Event::Finished { stop: Stop::Complete, usage: Usage::default() };
         stream::iter(text.into_iter().chain([finished]).map(Ok)).boxed()
     }

@@ -27,13 +27,13 @@ struct Inference {
 impl ServerTask {
     pub(super) fn infer(&mut self, request: InferenceRequest, responder: Responder) {
         while self.inferences.try_join_next().is_some() {}
-        let Some(id) = responder.id() else { return };
+        let (Some(id), Some(model)) = (responder.id(), self.model()) else { return };
         if self.inferences.len() >= MAX_AT_ONCE {
             return responder
                 .err(RpcError::new(code::INTERNAL_ERROR, format!("At the limit of {MAX_AT_ONCE} inferences at once")));
         }
         let stream_to = serde_json::from_str(id.get()).ok().filter(|_| request.stream);
-        let (hub, server, model) = (self.hub.clone(), self.id.clone(), self.agent.config.model.clone());
+        let (hub, server) = (self.hub.clone(), self.id.clone());
         self.inferences.spawn(async move {
             match (Inference { hub, server, model, stream_to, chunks: 0 }).run(request).await {
                 Ok(result) => responder.ok(&result),

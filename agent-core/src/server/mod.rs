@@ -15,11 +15,11 @@ use speculative_publish::StreamIds;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use self::intake::Batch;
+use self::intake::{Batch, Fingerprinted};
 pub(crate) use self::tool_state::ToolState;
-use crate::agent::Port;
 use crate::hub::{Hub, Link, State};
 use crate::message::Message;
+use crate::model::Model;
 use crate::store::digest;
 use crate::trace::Trace;
 
@@ -31,12 +31,13 @@ const MAX_POLICY_NOTICES: usize = 20;
 pub(crate) struct ServerTask {
     id: Arc<str>,
     hub: Arc<Hub>,
-    /// The agent that gets this server's messages.
-    agent: Arc<Port>,
+    /// The name of the agent that gets this server's messages.
+    agent: String,
     subscription: Subscription,
     request_timeout: Duration,
     batches: mpsc::Sender<Batch>,
     inferences: JoinSet<()>,
+    acknowledging: JoinSet<()>,
     /// Whether the present connection has listed its tools.
     is_ready: bool,
     /// So that a server that fails the same way on every attempt is reported once.
@@ -46,23 +47,23 @@ pub(crate) struct ServerTask {
 pub(crate) struct ServerSetup {
     pub id: Arc<str>,
     pub connection: Connection,
-    pub agent: Arc<Port>,
     pub subscription: Subscription,
     pub request_timeout: Duration,
 }
 
 /// Serves one server until `closing` changes.
 pub(crate) async fn serve(hub: Arc<Hub>, setup: ServerSetup, mut closing: watch::Receiver<()>) {
-    let ServerSetup { id, mut connection, agent, subscription, request_timeout } = setup;
+    let ServerSetup { id, mut connection, subscription, request_timeout } = setup;
     let (batches, committing) = mpsc::channel(BATCHES_IN_FLIGHT);
     let mut task = ServerTask {
         id: id.clone(),
         hub: hub.clone(),
-        agent: agent.clone(),
+        agent: hub.lock().owner_of(&id).map(|owner| owner.name().into()).unwrap_or_default(),
         subscription,
         request_timeout,
         batches,
         inferences: JoinSet::new(),
+        acknowledging: JoinSet::new(),
         is_ready: false,
         last_error: None,
     };
@@ -80,7 +81,7 @@ pub(crate) async fn serve(hub: Arc<Hub>, setup: ServerSetup, mut closing: watch:
         drop(task);
     };
     // Every message that was stored is acknowledged before the connection closes.
-    tokio::join!(read, intake::acknowledge(committing, &agent));
+    tokio::join!(read, intake::acknowledge(committing));
     connection.close().await;
 }
 
@@ -113,9 +114,13 @@ impl ServerTask {
             }
             Call::Incoming(params) => self.incoming(params.messages, responder).await,
             Call::Push(event) => self.push(event, responder).await,
-            Call::ModelInfo => responder.ok(&ModelInfo::from(self.agent.config.model.info())),
+            Call::ModelInfo => responder.ok(&self.model().map(|model| ModelInfo::from(model.info()))),
             Call::Inference(request) => self.infer(request, responder),
         }
+    }
+
+    fn model(&self) -> Option<Arc<dyn Model>> {
+        Some(self.hub.lock().owner_of(&self.id)?.config.model.clone())
     }
 
     fn connected(&mut self, peer: Peer) {
@@ -134,7 +139,7 @@ impl ServerTask {
                 link.grant = grant.clone();
             }
             let opened = state.registry.set_grant(&self.id, grant);
-            opened_by_policy(state, opened)
+            opened_by_policy(state, opened, self.hub.clock.now())
         });
         self.announce(announcements).await;
     }
@@ -144,7 +149,7 @@ impl ServerTask {
             let Registered { result, policy_opens } = state.registry.change(&self.id, channels, removed);
             // Under the lock, so that no open can overtake the answer.
             responder.ok(&result);
-            opened_by_policy(state, policy_opens)
+            opened_by_policy(state, policy_opens, self.hub.clock.now())
         });
         self.announce(announcements).await;
     }
@@ -183,13 +188,14 @@ impl ServerTask {
 }
 
 /// Marks the decisions to be stored, and words their notices. A notice's fingerprint keeps it from being told twice.
-fn opened_by_policy(state: &mut State, channels: Vec<ChannelRef>) -> Vec<(Message, Option<[u8; 16]>)> {
-    let notice = |id| (Message::notice(Notice::opened_by_policy(&state.describe(id))), Some(digest(&("policy", id))));
+fn opened_by_policy(state: &mut State, channels: Vec<ChannelRef>, now: jiff::Timestamp) -> Vec<Fingerprinted> {
+    let notice =
+        |id| (Message::notice(Notice::opened_by_policy(&state.describe(id)), now), Some(digest(&("policy", id))));
     let notices = if channels.len() <= MAX_POLICY_NOTICES {
         channels.iter().map(notice).collect()
     } else {
         let many = format!("each of {} channels (see channel_list)", channels.len());
-        vec![(Message::notice(Notice::opened_by_policy(&many)), Some(digest(&("policy", &channels))))]
+        vec![(Message::notice(Notice::opened_by_policy(&many), now), Some(digest(&("policy", &channels))))]
     };
     state.unsaved.extend(channels);
     notices

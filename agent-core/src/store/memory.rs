@@ -14,6 +14,7 @@ pub struct MemoryStore(Arc<Mutex<Contents>>);
 struct Contents {
     last_id: i64,
     fingerprints: HashSet<[u8; 16]>,
+    messages: HashMap<MessageId, String>,
     inbox: BTreeMap<MessageId, (Arc<str>, InboxRow)>,
     histories: HashMap<Arc<str>, Vec<String>>,
     state: HashMap<Arc<str>, BTreeMap<String, String>>,
@@ -26,12 +27,12 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>> {
-        self.with(|contents| arrivals.into_iter().map(|arrival| contents.admit(arrival)).collect())
+    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>> {
+        self.with(|contents| writes.into_iter().filter_map(|write| contents.apply(write)).collect())
     }
 
-    fn commit(&self, writes: Vec<Write>) -> Stored<()> {
-        self.with(|contents| writes.into_iter().for_each(|write| contents.apply(write)))
+    fn message(&self, id: MessageId) -> Stored<Option<String>> {
+        self.with(|contents| contents.messages.get(&id).cloned())
     }
 
     fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
@@ -57,13 +58,17 @@ impl Contents {
         }
         self.last_id += 1;
         let id = MessageId(self.last_id);
+        self.messages.insert(id, body.clone());
         self.inbox.insert(id, (agent, InboxRow { id, read: false, body }));
         Some(id)
     }
 
-    fn apply(&mut self, write: Write) {
+    /// `Some` for an admission.
+    fn apply(&mut self, write: Write) -> Option<Option<MessageId>> {
         match write {
-            Write::History { agent, entry } => self.histories.entry(agent).or_default().push(entry),
+            Write::Admit(arrival) => return Some(self.admit(arrival)),
+            Write::History { agent, entry, starts_window: true } => drop(self.histories.insert(agent, vec![entry])),
+            Write::History { agent, entry, .. } => self.histories.entry(agent).or_default().push(entry),
             // The host never reads a ledger back.
             Write::Ledger { .. } => {}
             Write::State { owner, key, value } => {
@@ -75,6 +80,10 @@ impl Contents {
             }
             Write::Read(id) => self.inbox.get_mut(&id).into_iter().for_each(|(_, row)| row.read = true),
             Write::Done(id) => drop(self.inbox.remove(&id)),
+            Write::Hide(id) => drop(self.messages.remove(&id)),
+            Write::Forget(owner) => drop(self.state.remove(&owner)),
+            Write::EmptyInbox(agent) => self.inbox.retain(|_, (owner, _)| *owner != agent),
         }
+        None
     }
 }

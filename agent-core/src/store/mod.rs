@@ -19,16 +19,17 @@ pub use sqlite::SqliteStore;
 /// Each method queues its work when it is called, and work is done in the order of the calls. The future only reports
 /// the result: dropping it cancels nothing. A write is durable by the time it reports success.
 pub trait Store: Send + Sync + 'static {
-    /// Adds messages to their agents' inboxes. One whose fingerprint is already stored gets `None`.
-    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>>;
+    /// Applies all of the writes or none. Gives the id of each [`Write::Admit`], or `None` for one whose fingerprint
+    /// was already stored.
+    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>>;
 
-    /// Applies all of the writes or none.
-    fn commit(&self, writes: Vec<Write>) -> Stored<()>;
+    /// A message's body, unless it is hidden.
+    fn message(&self, id: MessageId) -> Stored<Option<String>>;
 
     /// An agent's messages that are not yet done with and come after `after`, oldest first.
     fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>>;
 
-    /// An agent's history, oldest first.
+    /// An agent's history from the start of its latest window, oldest first.
     fn history(&self, agent: &str) -> Stored<Vec<String>>;
 
     /// The keys and values that an owner has set.
@@ -63,8 +64,10 @@ pub struct InboxRow {
 
 #[derive(Clone, Debug)]
 pub enum Write {
-    /// Appends to what the agent's model is shown.
-    History { agent: Arc<str>, entry: String },
+    /// Adds a message to an inbox.
+    Admit(Arrival),
+    /// Appends to an agent's history. A row that starts a window makes the earlier ones needless for requests.
+    History { agent: Arc<str>, entry: String, starts_window: bool },
     /// Appends the record of a finished turn: its causes, and each piece of speech with its fate.
     Ledger { agent: Arc<str>, record: String },
     /// Sets a key, or with `None` removes it.
@@ -73,6 +76,12 @@ pub enum Write {
     Read(MessageId),
     /// The message needs no further turn, and leaves the inbox.
     Done(MessageId),
+    /// A rewind has set the message aside.
+    Hide(MessageId),
+    /// Removes every key of this owner.
+    Forget(Arc<str>),
+    /// Every message in this inbox is done with.
+    EmptyInbox(Arc<str>),
 }
 
 impl Write {

@@ -10,10 +10,13 @@ use super::{Arrival, InboxRow, MessageId, Store, StoreError, Stored, Write};
 
 /// Entry `n` takes a database from format version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &["
-    CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE, body TEXT NOT NULL);
+    CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE,
+                           hidden INTEGER NOT NULL DEFAULT 0, body TEXT NOT NULL);
     CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, read INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX inbox_by_agent ON inbox (agent);
-    CREATE TABLE history (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, entry TEXT NOT NULL);
+    CREATE TABLE history (id INTEGER PRIMARY KEY, agent TEXT NOT NULL,
+                          starts_window INTEGER NOT NULL DEFAULT 0, entry TEXT NOT NULL);
+    CREATE INDEX history_windows ON history (agent) WHERE starts_window;
     CREATE INDEX history_by_agent ON history (agent);
     CREATE TABLE ledger (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, record TEXT NOT NULL);
     CREATE TABLE state (owner TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
@@ -89,12 +92,13 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn admit(&self, arrivals: Vec<Arrival>) -> Stored<Vec<Option<MessageId>>> {
-        self.run(move |database| arrivals.iter().map(|arrival| admit(database, arrival)).collect())
+    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>> {
+        self.run(move |database| writes.iter().filter_map(|write| apply(database, write).transpose()).collect())
     }
 
-    fn commit(&self, writes: Vec<Write>) -> Stored<()> {
-        self.run(move |database| writes.iter().try_for_each(|write| apply(database, write).map(drop)))
+    fn message(&self, id: MessageId) -> Stored<Option<String>> {
+        let rows = self.select("SELECT body FROM messages WHERE id = ? AND NOT hidden", [id.0], |row| row.get(0));
+        Box::pin(async { Ok(rows.await?.pop()) })
     }
 
     fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
@@ -106,7 +110,9 @@ impl Store for SqliteStore {
     }
 
     fn history(&self, agent: &str) -> Stored<Vec<String>> {
-        self.select("SELECT entry FROM history WHERE agent = ? ORDER BY id", [agent.to_owned()], |row| row.get(0))
+        let query = "SELECT entry FROM history WHERE agent = ?1
+                     AND id >= (SELECT coalesce(max(id), 0) FROM history WHERE agent = ?1 AND starts_window) ORDER BY id";
+        self.select(query, [agent.to_owned()], |row| row.get(0))
     }
 
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
@@ -172,10 +178,15 @@ fn admit(database: &Connection, Arrival { agent, fingerprint, body }: &Arrival) 
     Ok(Some(MessageId(id)))
 }
 
-fn apply(database: &Connection, write: &Write) -> rusqlite::Result<usize> {
+/// `Some` for an admission.
+fn apply(database: &Connection, write: &Write) -> rusqlite::Result<Option<Option<MessageId>>> {
     let execute = |sql, params: &[&dyn rusqlite::ToSql]| database.prepare_cached(sql)?.execute(params);
-    match write {
-        Write::History { agent, entry } => execute("INSERT INTO history (agent, entry) VALUES (?, ?)", &[agent, entry]),
+    let done = match write {
+        Write::Admit(arrival) => return admit(database, arrival).map(Some),
+        Write::History { agent, entry, starts_window } => execute(
+            "INSERT INTO history (agent, starts_window, entry) VALUES (?, ?, ?)",
+            &[agent, starts_window, entry],
+        ),
         Write::Ledger { agent, record } => {
             execute("INSERT INTO ledger (agent, record) VALUES (?, ?)", &[agent, record])
         }
@@ -187,7 +198,11 @@ fn apply(database: &Connection, write: &Write) -> rusqlite::Result<usize> {
         }
         Write::Read(id) => execute("UPDATE inbox SET read = 1 WHERE id = ?", &[&id.0]),
         Write::Done(id) => execute("DELETE FROM inbox WHERE id = ?", &[&id.0]),
-    }
+        Write::Hide(id) => execute("UPDATE messages SET hidden = 1 WHERE id = ?", &[&id.0]),
+        Write::Forget(owner) => execute("DELETE FROM state WHERE owner = ?", &[owner]),
+        Write::EmptyInbox(agent) => execute("DELETE FROM inbox WHERE agent = ?", &[agent]),
+    };
+    done.map(|_| None)
 }
 
 #[cfg(test)]
@@ -212,7 +227,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let store = SqliteStore::open(directory.path()).unwrap();
         store.run(|database| database.execute_batch("DROP TABLE ledger")).await.unwrap();
-        let entry = |entry: &str| Write::History { agent: "a".into(), entry: entry.into() };
+        let entry = |entry: &str| Write::History { agent: "a".into(), entry: entry.into(), starts_window: false };
         let record = Write::Ledger { agent: "a".into(), record: "{}".into() };
         store.commit(vec![entry("lost"), record]).await.unwrap_err();
         store.commit(vec![entry("kept")]).await.unwrap();

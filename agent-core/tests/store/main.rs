@@ -12,12 +12,12 @@ async fn on_each_store(check: impl AsyncFn(&dyn Store)) {
     check(&SqliteStore::open(directory.path()).unwrap()).await;
 }
 
-fn arrival(agent: &str, fingerprint: Option<u8>, body: &str) -> Arrival {
-    Arrival { agent: agent.into(), fingerprint: fingerprint.map(|byte| [byte; 16]), body: body.into() }
+fn arrival(agent: &str, fingerprint: Option<u8>, body: &str) -> Write {
+    Write::Admit(Arrival { agent: agent.into(), fingerprint: fingerprint.map(|byte| [byte; 16]), body: body.into() })
 }
 
 fn entry(agent: &str, entry: &str) -> Write {
-    Write::History { agent: agent.into(), entry: entry.into() }
+    Write::History { agent: agent.into(), entry: entry.into(), starts_window: false }
 }
 
 fn set(owner: &str, key: &str, value: Option<&str>) -> Write {
@@ -32,10 +32,10 @@ fn mode(path: &Path) -> u32 {
 async fn a_fingerprint_is_admitted_once_even_after_its_message_is_done() {
     on_each_store(async |store| {
         let arrivals = [Some(1), Some(1), None, None].map(|fingerprint| arrival("a", fingerprint, "x"));
-        let ids = store.admit(arrivals.into()).await.unwrap();
+        let ids = store.commit(arrivals.into()).await.unwrap();
         assert_eq!(ids, [Some(1), None, Some(2), Some(3)].map(|id| id.map(MessageId)));
         store.commit((1..=3).map(|id| Write::Done(MessageId(id))).collect()).await.unwrap();
-        let ids = store.admit(vec![arrival("a", Some(1), "x"), arrival("a", Some(2), "x")]).await.unwrap();
+        let ids = store.commit(vec![arrival("a", Some(1), "x"), arrival("a", Some(2), "x")]).await.unwrap();
         assert_eq!(ids, [None, Some(MessageId(4))]);
     })
     .await;
@@ -45,7 +45,7 @@ async fn a_fingerprint_is_admitted_once_even_after_its_message_is_done() {
 async fn an_inbox_holds_its_agents_messages_in_order_until_they_are_done() {
     on_each_store(async |store| {
         let arrivals = [("a", "1"), ("b", "2"), ("a", "3"), ("a", "4")].map(|(agent, body)| arrival(agent, None, body));
-        store.admit(arrivals.into()).await.unwrap();
+        store.commit(arrivals.into()).await.unwrap();
         let [first, third, unknown] = [1, 3, 99].map(MessageId);
         store
             .commit(vec![Write::Read(first), Write::Done(third), Write::Read(third), Write::Done(unknown)])
@@ -87,7 +87,7 @@ async fn a_second_host_is_refused_until_the_first_has_gone_and_then_finds_all_it
     let first = SqliteStore::open(directory.path()).unwrap();
     let refusal = SqliteStore::open(directory.path()).err().unwrap().0;
     assert!(refusal.contains("another host is using it"), "{refusal}");
-    drop(first.admit(vec![arrival("a", Some(1), "x")]));
+    drop(first.commit(vec![arrival("a", Some(1), "x")]));
     drop(first.commit(vec![entry("a", "kept"), set("a", "k", Some("v"))]));
     drop(first);
 
@@ -95,7 +95,7 @@ async fn a_second_host_is_refused_until_the_first_has_gone_and_then_finds_all_it
     assert_eq!(second.history("a").await.unwrap(), ["kept"]);
     assert_eq!(second.state("a").await.unwrap().len(), 1);
     assert_eq!(second.inbox("a", MessageId(0)).await.unwrap().len(), 1);
-    assert_eq!(second.admit(vec![arrival("a", Some(1), "x")]).await.unwrap(), [None]);
+    assert_eq!(second.commit(vec![arrival("a", Some(1), "x")]).await.unwrap(), [None]);
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl Scene {
         }));
         let servers = vec![ServerConfig::new(ServerSpec::new(SERVER, endpoint))];
         let store = Arc::new(MemoryStore::default());
-        let host = Host::start(HostConfig { store, agents: vec![agent], servers, modules: Vec::new() }).await?;
+        let host = Host::start(HostConfig { servers, ..HostConfig::new(store, vec![agent]) }).await?;
 
         let (person, mut lines) = mpsc::channel(1);
         person.send(Line { channel, text: self.question.to_owned() }).await?;

@@ -52,6 +52,10 @@ impl Module for Terminal {
         NAME
     }
 
+    fn shows_writing(&self) -> bool {
+        self.streamed.is_some()
+    }
+
     fn on_writing(&self, _agent: &str, writing: Writing<'_>, turn: &TurnContext) {
         let Some(streamed) = self.streamed.as_ref().filter(|_| turn.opened_by.is_module(NAME)) else { return };
         let mut streamed = streamed.lock().unwrap_or_else(PoisonError::into_inner);
@@ -67,7 +71,7 @@ impl Module for Terminal {
             Writing::Discarded => {
                 if !std::mem::take(&mut *streamed).is_empty() {
                     self.output.send(Print::EndOfWords, "");
-                    self.output.send(Print::Line, "[the reply above broke off and was discarded]");
+                    self.output.send(Print::Line, "[the reply above was discarded]");
                 }
             }
         }

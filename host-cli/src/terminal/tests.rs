@@ -1,4 +1,4 @@
-use agent_core::{OpenedBy, Source};
+use agent_core::{Cause, OpenedBy, Reason, Source};
 use futures_util::FutureExt;
 
 use super::output::{BACKLOG_LIMIT, Screen};
@@ -12,7 +12,7 @@ fn terminal(streams: bool) -> (Terminal, Screen) {
 
 fn turn(opener: &str) -> TurnContext {
     let source = Source::Module { name: opener.into() };
-    let opened_by = OpenedBy { source, timestamp: jiff::Timestamp::UNIX_EPOCH, messages: Vec::new() };
+    let opened_by = OpenedBy::new(Cause::new(Reason::Message, source, jiff::Timestamp::UNIX_EPOCH));
     TurnContext { turn_id: "turn".into(), opened_by }
 }
 
@@ -39,7 +39,7 @@ fn each_piece_is_shown_once() {
         (true, &["One.", "Two."], &["One.", "Two."], &["One.", "Two."]),
         (true, &["One.", "Two."], &["One.\nTwo."], &["One.", "Two."]),
         (true, &["Yes."], &["Yes.", "Yes."], &["Yes.", "Yes."]),
-        (true, &["Half a"], &[], &["Half a", "[the reply above broke off and was discarded]"]),
+        (true, &["Half a"], &[], &["Half a", "[the reply above was discarded]"]),
         (false, &["Hel", "lo."], &["Hello."], &["Hello."]),
         (false, &["Half a"], &[], &[]),
     ];

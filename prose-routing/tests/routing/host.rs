@@ -146,8 +146,8 @@ impl Host {
                 self.transcript.push(format!("{verdict}: {}", text.replace('\n', " / ")));
                 self.routing().end_round();
             }
-            Event::Reply(text) => self.routing().begin_round([text], [], true),
-            Event::Defer(text) => self.routing().begin_round([text], [send], false),
+            Event::Reply(text) => _ = self.routing().begin_round([text], [], true),
+            Event::Defer(text) => _ = self.routing().begin_round([text], [send], false),
             Event::Open(channel) => {
                 let field = self.routing().opened(channel);
                 self.transcript.push(field);

@@ -84,7 +84,7 @@ async fn a_host_whose_names_do_not_add_up_does_not_start() {
     ];
     for (agents, servers, why) in cases {
         let servers = (0..servers).map(|_| TestServer::new("chat", []).config()).collect();
-        let config = HostConfig { store: Arc::new(MemoryStore::default()), agents, servers, modules: Vec::new() };
+        let config = HostConfig { servers, ..HostConfig::new(Arc::new(MemoryStore::default()), agents) };
         assert_says(&Host::start(config).await.err().unwrap().to_string(), &[why]);
     }
 }

@@ -121,7 +121,11 @@ async fn a_send_holds_speech_only_where_it_may_have_posted() {
         let asides = chat.posts().iter().filter(|post| post.starts_with("ops: Aside")).count();
         assert_eq!(asides, if is_held { 0 } else { 2 }, "{tool} {arguments}");
         assert_eq!(world.screen.offered.lock().len(), 2);
-        assert_eq!(world.next_turn().await.news().contains("Held back"), is_held, "{tool} {arguments}");
+        assert_eq!(
+            world.next_turn().await.news().contains("held because you used a send tool"),
+            is_held,
+            "{tool} {arguments}"
+        );
     }
 }
 

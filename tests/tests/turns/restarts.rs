@@ -77,7 +77,10 @@ async fn a_turn_cut_off_between_rounds_keeps_its_locus_its_holds_and_its_id() {
         cut(&mut world, is_crash).await;
         world.model.asked().await.say("Said it.").await;
         assert_eq!(chat.posts(), ["ops: Looking.", "ops: Green."]);
-        assert_says(&world.next_turn().await.news(), &["[delivered] Posted to #ops", "Held back"]);
+        assert_says(
+            &world.next_turn().await.news(),
+            &["[delivered] Posted to #ops", "held because you used a send tool"],
+        );
         let offered = world.screen.offered.lock();
         assert_eq!((offered.len(), &offered[0].2.turn_id), (2, &offered[1].2.turn_id));
     }

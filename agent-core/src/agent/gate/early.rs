@@ -1,7 +1,5 @@
 //! The text of a `channel_publish` call, sent while the model is still writing it.
 
-use std::sync::Arc;
-
 use channel_registry::{ChannelRef, Use};
 use mcpl_proto::{SpeculativeChunk, SpeculativeComplete, method};
 use mcpl_transport::Peer;
@@ -11,6 +9,7 @@ use speculative_publish::{ArgsError, Chunk, Delivery, End, PublishArgs, PublishC
 
 use super::{Gate, Recipient};
 use crate::agent::journal::Journal;
+use crate::agent::tools::PUBLISH_TOOL;
 use crate::store::{StoreError, Write, decode};
 
 const RECORD_KEY: &str = "early-speech:";
@@ -90,7 +89,7 @@ impl EarlyCall {
 
     /// Sends the text that is still waiting, and gives the publish its stream id.
     pub(super) fn release(&mut self) -> Result<Option<String>, String> {
-        if self.wire.gate.hub.is_stopping() {
+        if self.wire.gate.is_halted() {
             self.cancel();
         }
         self.call.release(&mut self.wire).map(|id| id.map(String::from)).map_err(|refusal| refusal.to_string())
@@ -106,11 +105,12 @@ impl Drop for EarlyCall {
 impl Wire {
     fn admit(&self, channel: ChannelRef) -> Option<Recipient> {
         let Gate { hub, speaker } = &self.gate;
-        if !speaker.speculative_channel_chunks || hub.is_stopping() {
+        if !speaker.config.speculative_channel_chunks || self.gate.is_halted() {
             return None;
         }
-        self.gate.authorize(&channel, true).ok()?;
-        let generation = hub.lock().registry.permit(&channel, Use::EarlySpeech).ok()?.generation();
+        let state = hub.lock();
+        self.gate.authorize(&state, &channel, Some(PUBLISH_TOOL)).ok()?;
+        let generation = state.registry.permit(&channel, Use::EarlySpeech).ok()?.generation();
         Some(Recipient { channel, generation })
     }
 
@@ -119,7 +119,7 @@ impl Wire {
         let Gate { hub, speaker } = &self.gate;
         let key = format!("{RECORD_KEY}{}:{}", to.server, chunk.stream_id);
         let record = Record { channel: hub.lock().describe(to), words: chunk.content.to_owned() };
-        drop(hub.store.commit(vec![Write::set(&Arc::from(speaker.name.as_str()), &key, Some(&record))]));
+        drop(speaker.store.commit(vec![Write::set(&speaker.key, &key, Some(&record))]));
         self.record = Some(key);
     }
 }
@@ -142,7 +142,7 @@ impl speculative_publish::Gate for Wire {
             let state = self.gate.hub.lock();
             let Ok((_permit, link)) = to.permit(&state, Use::EarlySpeech) else { return Sent::Refused };
             let Chunk { stream_id, seq, content, last } = chunk;
-            let (channel_id, conversation_id) = (&*to.channel.channel, &*self.gate.speaker.name);
+            let (channel_id, conversation_id) = (&*to.channel.channel, self.gate.speaker.name());
             let params = SpeculativeChunk { channel_id, stream_id, seq, content, conversation_id };
             match link.peer.try_reserve() {
                 Ok(slot) => slot.notify(method::CHANNELS_OUTGOING_CHUNK, &params),
@@ -166,7 +166,7 @@ impl speculative_publish::Gate for Wire {
         };
         // An end brings no words that the server has not had, and there is one at most to each chunk that found room.
         if let Ok((_permit, link)) = to.permit(&self.gate.hub.lock(), Use::Cancel) {
-            let (channel_id, conversation_id) = (&*to.channel.channel, &*self.gate.speaker.name);
+            let (channel_id, conversation_id) = (&*to.channel.channel, self.gate.speaker.name());
             let params = SpeculativeComplete { channel_id, stream_id, content, cancelled, conversation_id };
             link.peer.notify_now(method::CHANNELS_OUTGOING_COMPLETE, &params);
         }

@@ -18,9 +18,9 @@ pub(super) use outgoing::Outgoing;
 
 use super::journal::Journal;
 use super::tools::PUBLISH_TOOL;
-use crate::config::AgentConfig;
 use crate::hub::{Hub, Link, State};
 use crate::message::Destination;
+use crate::port::{Port, SPEAK_TOOL};
 use crate::request::{Reply, Room};
 use crate::trace::{Logged, Trace};
 
@@ -28,7 +28,7 @@ use crate::trace::{Logged, Trace};
 #[derive(Clone)]
 pub(super) struct Gate {
     hub: Arc<Hub>,
-    speaker: Arc<AgentConfig>,
+    speaker: Arc<Port>,
 }
 
 /// How the agent said the words.
@@ -37,6 +37,8 @@ pub(super) enum Via<'a> {
     Speech(&'a mut Vec<String>),
     /// In a `channel_publish` call, some of which may have streamed already.
     Call(&'a mut EarlyCall),
+    /// In a reader's `speak_in_channel` call.
+    Reader,
 }
 
 /// A channel on one particular connection.
@@ -47,17 +49,35 @@ pub(super) struct Recipient {
 }
 
 impl Gate {
-    pub fn new(hub: Arc<Hub>, speaker: Arc<AgentConfig>) -> Self {
+    pub fn new(hub: Arc<Hub>, speaker: Arc<Port>) -> Self {
         Self { hub, speaker }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.speaker.signals.borrow().interrupt
+    }
+
+    /// Whether the turn is to end: it has been interrupted, or the host is stopping.
+    pub fn is_halted(&self) -> bool {
+        self.is_interrupted() || self.hub.is_stopping()
+    }
+
+    pub async fn interrupted(&self) {
+        let _ = self.speaker.signals.subscribe().wait_for(|signals| signals.interrupt).await;
+    }
+
+    pub async fn halted(&self) {
+        tokio::select! { biased; () = self.hub.stopping() => {}, () = self.interrupted() => {} }
     }
 
     /// Publishes `text`, once the journal's staged writes, which must record the attempt, are committed.
     pub async fn publish(&self, to: &Destination, text: &str, via: Via<'_>, journal: &mut Journal) -> Outcome {
+        let names_post = !matches!(via, Via::Reader);
         let outcome = self
             .try_publish(to, text, via, journal)
             .await
             .unwrap_or_else(|reason| Outcome::Failed { reason, detail: None });
-        self.report(&to.channel, text, &outcome);
+        self.report(&to.channel, text, &outcome, names_post);
         outcome
     }
 
@@ -70,7 +90,8 @@ impl Gate {
         journal: &mut Journal,
     ) -> Result<Outcome, String> {
         let id = &to.channel;
-        self.authorize(id, matches!(via, Via::Call(_)))?;
+        let tool = via.tool();
+        self.authorize(&self.hub.lock(), id, tool)?;
         let generation = self.hub.lock().registry.permit(id, Use::Publish).map_err(reason)?.generation();
         let recipient = Recipient { channel: id.clone(), generation };
         if let Via::Call(call) = &mut via {
@@ -78,7 +99,7 @@ impl Gate {
         }
         journal.commit().await.map_err(|error| format!("the host could not store the attempt: {error}"))?;
         if let Via::Speech(notices) = &mut via {
-            let agent = &self.speaker.name;
+            let agent = self.speaker.name();
             if self.hub.open_for_words(id, |registry| registry.open_for_speech(id, agent).map_err(reason)).await? {
                 notices.push(Notice::opened_by_speech(&self.hub.lock().describe(id)).into());
             }
@@ -94,7 +115,7 @@ impl Gate {
                 Via::Call(call) if room.is_ok() => call.release()?,
                 _ => None,
             };
-            let Some((pending, thread)) = self.enqueue(&recipient, room, to, text, stream_id)? else {
+            let Some((pending, thread)) = self.enqueue(&recipient, room, tool, to, text, stream_id)? else {
                 return Ok(Outcome::notified());
             };
             let reply = Reply::of(&id.server, method::CHANNELS_PUBLISH, pending).await;
@@ -110,17 +131,19 @@ impl Gate {
         &self,
         recipient: &Recipient,
         room: Result<Room, String>,
+        tool: Option<&str>,
         to: &Destination,
         text: &str,
         stream_id: Option<String>,
     ) -> Result<Option<(Pending, Thread)>, String> {
         let state = self.hub.lock();
+        self.authorize(&state, &to.channel, tool)?;
         // The registry's refusal says more than a lack of room does, so it comes first.
         let (permit, _) = recipient.permit(&state, Use::Publish).map_err(reason)?;
         let Room { slot, time_left, .. } = room?;
         let thread = permit.thread(to.thread.as_deref());
         let params = PublishParams {
-            conversation_id: self.speaker.name.clone(),
+            conversation_id: self.speaker.name().to_owned(),
             channel_id: to.channel.channel.to_string(),
             content: vec![Content::text(text)],
             thread_id: thread.to_param(),
@@ -134,19 +157,24 @@ impl Gate {
     }
 
     /// The agent's own authority, which judges a publish and its early chunks alike.
-    fn authorize(&self, id: &ChannelRef, by_call: bool) -> Result<(), String> {
-        if by_call && !self.speaker.may_call(PUBLISH_TOOL) {
-            return Err(format!("you may not call {PUBLISH_TOOL}"));
+    fn authorize(&self, state: &State, id: &ChannelRef, tool: Option<&str>) -> Result<(), String> {
+        match tool {
+            _ if self.is_interrupted() => Err("the turn was stopped".into()),
+            Some(tool) if !self.speaker.may_call(tool) => Err(format!("you may not call {tool}")),
+            Some(SPEAK_TOOL) if !state.tune_outs.get(id).is_some_and(|tune_out| tune_out.holds()) => {
+                Err("that channel is no longer tuned out".into())
+            }
+            _ => self.speaker.reach(id),
         }
-        self.speaker.reach(&id.server)
     }
 
-    fn report(&self, id: &ChannelRef, text: &str, outcome: &Outcome) {
+    /// A reader's post is traced without its id, so that a relay that follows traces cannot edit it.
+    fn report(&self, id: &ChannelRef, text: &str, outcome: &Outcome, names_post: bool) {
         let (conversation_id, server_id, channel_id) =
-            (self.speaker.name.clone(), id.server.clone(), id.channel.clone());
+            (self.speaker.name().to_owned(), id.server.clone(), id.channel.clone());
         let (kind, reason, detail) = match outcome.clone() {
             Outcome::Delivered { message_id, .. } => {
-                let (delivered, text_len) = (true, text.chars().count());
+                let (delivered, text_len, message_id) = (true, text.chars().count(), message_id.filter(|_| names_post));
                 let routed =
                     Trace::SpeechRouted { conversation_id, server_id, channel_id, delivered, text_len, message_id };
                 return self.hub.trace(routed);
@@ -166,6 +194,16 @@ impl Gate {
             reason,
             detail,
         });
+    }
+}
+
+impl Via<'_> {
+    fn tool(&self) -> Option<&'static str> {
+        match self {
+            Self::Speech(_) => None,
+            Self::Call(_) => Some(PUBLISH_TOOL),
+            Self::Reader => Some(SPEAK_TOOL),
+        }
     }
 }
 

@@ -28,7 +28,7 @@ impl Outgoing {
         let earlier = self.streamed.iter_mut().find(|(to, _)| *to == recipient);
         let chunk = OutgoingChunk {
             inference_id: self.inference_id.clone(),
-            conversation_id: self.gate.speaker.name.clone(),
+            conversation_id: self.gate.speaker.name().to_owned(),
             channel_id: channel.channel.to_string(),
             index: self.index,
             delta: if earlier.is_some() { format!("\n\n{text}") } else { text.to_owned() },
@@ -40,20 +40,24 @@ impl Outgoing {
             None => self.streamed.push((recipient, chunk.delta)),
         }
     }
-}
 
-impl Drop for Outgoing {
-    fn drop(&mut self) {
+    pub fn complete(&mut self) {
         let state = self.gate.hub.lock();
         for (recipient, text) in self.streamed.drain(..) {
             let Ok((_permit, link)) = recipient.permit(&state, Use::Cancel) else { continue };
             let complete = OutgoingComplete {
                 inference_id: self.inference_id.clone(),
-                conversation_id: self.gate.speaker.name.clone(),
+                conversation_id: self.gate.speaker.name().to_owned(),
                 channel_id: recipient.channel.channel.to_string(),
                 content: vec![Content::text(text)],
             };
             link.peer.notify_now(method::CHANNELS_OUTGOING_COMPLETE, &complete);
         }
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        self.complete();
     }
 }

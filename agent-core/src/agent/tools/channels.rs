@@ -1,7 +1,7 @@
 //! The tools with which an agent lists, opens, closes and declines channels.
 
-use channel_registry::{Author, Channel, ChannelRef, Decision, Desired, Refusal, Use};
-use mcpl_proto::{AcknowledgeParams, Capability, HistoryRequest, IncomingMessage, method};
+use channel_registry::{Author, Channel, ChannelRef, Decision, Desired};
+use mcpl_proto::{AcknowledgeParams, HistoryRequest, IncomingMessage};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -65,15 +65,15 @@ struct Arguments {
 
 impl Turn<'_> {
     pub(super) async fn channel_tool(&mut self, name: &str, arguments: &RawValue) -> Result<Value, String> {
-        let arguments: Arguments =
-            serde_json::from_str(arguments.get()).map_err(|error| format!("Bad arguments: {error}"))?;
+        let arguments: Arguments = super::parse(arguments)?;
         if name == "channel_list" {
             return Ok(self.list(&arguments.filter.unwrap_or_default().to_lowercase()));
         }
         let channel_id = arguments.channel_id.as_deref().ok_or("channelId is missing")?;
         let to = self.resolve(channel_id, arguments.server_id.as_deref())?;
+        self.agent.hub.lock().refuse_if_tuned_out(&to.channel)?;
         let mut result = match name {
-            "channel_open" => self.open(&to, arguments).await?,
+            "channel_open" => self.open_channel(&to, arguments).await?,
             "channel_close" => self.close(&to.channel).await?,
             _ => self.decline(&to.channel, arguments).await?,
         };
@@ -86,8 +86,7 @@ impl Turn<'_> {
         let mut channels = state.registry.list();
         channels.retain(|channel| {
             let names = [&channel.descriptor().id, &channel.descriptor().label];
-            self.agent.config.may_use(&channel.id().server)
-                && names.iter().any(|name| name.to_lowercase().contains(filter))
+            self.agent.port.reach(channel.id()).is_ok() && names.iter().any(|name| name.to_lowercase().contains(filter))
         });
         let listed: Vec<Value> = channels.iter().take(MAX_LISTED).map(|channel| listing(&state, channel)).collect();
         match channels.len() - listed.len() {
@@ -96,7 +95,7 @@ impl Turn<'_> {
         }
     }
 
-    async fn open(&mut self, to: &Destination, arguments: Arguments) -> Result<Value, String> {
+    async fn open_channel(&mut self, to: &Destination, arguments: Arguments) -> Result<Value, String> {
         let (hub, id) = (self.agent.hub.clone(), &to.channel);
         let limit = arguments.backscroll.unwrap_or(0);
         if limit > MAX_BACKSCROLL {
@@ -124,11 +123,8 @@ impl Turn<'_> {
             }
         }
         self.state.own.push(to.clone());
-        self.state.routing.move_locus(to.clone());
-        if self.state.routing.mode() != prose_routing::Mode::Disabled {
-            self.show_typing();
-        }
-        result["routing"] = self.agent.memory.told.routing_field(&self.state.routing, &*hub.lock()).as_str().into();
+        result["routing"] = self.route(|routing| routing.opened(to.clone())).into();
+        self.follow_locus();
         Ok(result)
     }
 
@@ -161,7 +157,7 @@ impl Turn<'_> {
             intent: "seen-not-opening".into(),
             value,
         };
-        match self.acknowledge(id, &params).await {
+        match self.agent.hub.acknowledge(id, &params).await {
             Ok(representation) => {
                 (result["acknowledged"], result["representation"]) = (true.into(), representation.into())
             }
@@ -170,18 +166,8 @@ impl Turn<'_> {
         Ok(result)
     }
 
-    async fn acknowledge(&self, id: &ChannelRef, params: &AcknowledgeParams) -> Result<Option<String>, String> {
-        let hub = &self.agent.hub;
-        let on = hub.lock().registry.permit(id, Use::Acknowledge).map(|permit| permit.generation());
-        let on = on.map_err(|refusal: Refusal| refusal.to_string())?;
-        let reply = hub
-            .request(&id.server, Some(on), Capability::ChannelsAcknowledge, method::CHANNELS_ACKNOWLEDGE, params)
-            .await;
-        reply.answer().acknowledgement(&id.server)
-    }
-
     async fn decide(&self, id: &ChannelRef, desired: Desired) -> Result<(), String> {
-        let decision = Decision { desired, author: Author::Agent(self.agent.config.name.clone()) };
+        let decision = Decision { desired, author: Author::Agent(self.agent.port.config.name.clone()) };
         self.agent.hub.decide(id, decision).await.map_err(|error| format!("The host could not store that: {error}"))
     }
 }

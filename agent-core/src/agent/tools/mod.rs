@@ -1,20 +1,24 @@
 //! Runs a response's tool calls.
 
 mod channels;
+mod own;
 mod publish;
 mod schema;
 mod server;
 mod set;
 
-use prose_routing::Sent;
+use prose_routing::{Sent, Tool};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use speculative_publish::Delivery;
 
 pub(super) use self::publish::PUBLISH_TOOL;
 use self::set::Target;
 pub(super) use self::set::Toolset;
 use super::response::{Arguments, Call};
-use super::turn::Turn;
+use super::speech::Names;
+use super::turn::{End, Turn};
 use crate::content::shown;
 use crate::message::Destination;
 use crate::model::{Entry, Part};
@@ -29,13 +33,17 @@ pub(super) struct ToolOutput {
 
 impl ToolOutput {
     pub fn error(why: impl Into<String>) -> Self {
-        Self { content: vec![Part::Text(why.into())], is_error: true }
+        Self::text(why.into(), true)
+    }
+
+    fn text(text: String, is_error: bool) -> Self {
+        Self { content: vec![Part::Text(text)], is_error }
     }
 }
 
 impl From<Result<Value, String>> for ToolOutput {
     fn from(result: Result<Value, String>) -> Self {
-        result.map_or_else(Self::error, |value| Self { content: vec![Part::Text(value.to_string())], is_error: false })
+        result.map_or_else(Self::error, |value| Self::text(value.to_string(), false))
     }
 }
 
@@ -49,11 +57,11 @@ impl Turn<'_> {
                 stored = self.commit().await;
             }
             let target = match &stored {
-                Ok(()) => toolset.target(&name, &self.agent.config),
+                Ok(()) => toolset.target(&name, &self.agent.port),
                 Err(_) => Err("This call did not run, because the host could not store it.".to_owned()),
             };
             let output = self.dispatch(target, arguments).await;
-            let (conversation_id, is_error) = (self.agent.config.name.clone(), output.is_error);
+            let (conversation_id, is_error) = (self.agent.port.config.name.clone(), output.is_error);
             self.agent.hub.trace(Trace::ToolCompleted { conversation_id, tool: name, is_error });
             self.close_call(output);
         }
@@ -63,11 +71,7 @@ impl Turn<'_> {
     /// Gives the oldest open call its result.
     pub fn close_call(&mut self, ToolOutput { content, is_error }: ToolOutput) {
         if let Some(call) = self.state.open_calls.pop_front() {
-            self.agent.journal.append(&Entry::ToolResult {
-                call_id: call.id,
-                content: shown(None, &content),
-                is_error,
-            });
+            self.agent.journal.append(Entry::ToolResult { call_id: call.id, content: shown(None, &content), is_error });
         }
     }
 
@@ -83,35 +87,60 @@ impl Turn<'_> {
             (Ok(_), Arguments::Invalid(why)) => {
                 ToolOutput::error(format!("This call did not run: its arguments are not a valid JSON object ({why})."))
             }
-            (Ok(_), _) if self.agent.hub.is_stopping() => ToolOutput::error("The host stopped before this call ran."),
-            (Ok(Target::Server(tool)), Arguments::Object(arguments)) => self.call_server(tool, arguments).await,
-            (Ok(Target::BuiltIn(name)), Arguments::Object(arguments)) => {
-                self.channel_tool(name, &arguments).await.into()
+            (Ok(_), _) if self.agent.gate.is_halted() => {
+                ToolOutput::error("The turn was stopped before this call ran.")
             }
+            (Ok(target), Arguments::Object(arguments)) => match target {
+                Target::Channel(name) => self.channel_tool(name, &arguments).await.into(),
+                Target::Own(name) => self.own_tool(name, &arguments).await.into(),
+                Target::Routing(tool) => self.routing_tool(*tool, &arguments).await,
+                Target::Module { at, tool, .. } => self.module_tool(*at, tool, &arguments).await,
+                Target::Server(tool) => self.call_server(tool, arguments).await,
+            },
+        }
+    }
+
+    async fn routing_tool(&mut self, tool: Tool, arguments: &RawValue) -> ToolOutput {
+        let arguments = parse(arguments).unwrap_or_default();
+        self.route(|routing| routing.call_tool(tool, &arguments));
+        self.speak().await;
+        let result = self.route(|routing| routing.tool_result());
+        if result.ends_turn {
+            self.end(End::Reply);
+        }
+        ToolOutput::text(result.text, result.is_error)
+    }
+
+    async fn module_tool(&self, at: usize, tool: &str, arguments: &RawValue) -> ToolOutput {
+        let Some(module) = self.agent.hub.modules.iter().nth(at) else { return ToolOutput::error("No such module.") };
+        let answer = self.unless_interrupted(module.call_tool(self.agent.port.name(), tool, arguments)).await;
+        answer.flatten().map_or_else(ToolOutput::error, |text| ToolOutput::text(text, false))
+    }
+
+    /// Waits for a call, but not once the turn has been told to stop.
+    async fn unless_interrupted<T>(&self, call: impl Future<Output = T>) -> Result<T, String> {
+        tokio::select! {
+            biased;
+            answer = call => Ok(answer),
+            () = self.agent.gate.interrupted() => Err("The turn was stopped during this call, so its outcome is unknown.".into()),
         }
     }
 
     /// Notes that a send may have posted in a channel, which holds this turn's speech for any thread of it.
     fn sent_to(&mut self, channel: &channel_registry::ChannelRef) {
         let threads = self.state.own.iter().filter(|own| own.channel == *channel).cloned();
-        let root = Destination { channel: channel.clone(), thread: None };
-        self.state.sends.extend(threads.chain([root]).map(Sent::To));
+        let places: Vec<_> = threads.chain([Destination { channel: channel.clone(), thread: None }]).collect();
+        self.route(|routing| places.into_iter().for_each(|place| routing.sent(Sent::To(place))));
     }
 
-    /// A tool's `channelId` and `serverId`. In the turn's own channel, that is the turn's thread.
     fn resolve(&self, channel_id: &str, server_id: Option<&str>) -> Result<Destination, String> {
-        let own: Vec<_> = self.state.own.iter().map(|own| own.channel.clone()).collect();
-        let config = &self.agent.config;
-        let resolved = self.agent.hub.lock().registry.resolve(channel_id, server_id.filter(|id| !id.is_empty()), &own);
-        let channel = resolved.map_err(|error| match config.speculative_channel_chunks {
-            _ if error.candidates().iter().any(|candidate| !config.may_use(&candidate.channel.server)) => {
-                format!("{channel_id:?} does not name one channel of yours; see channel_list")
-            }
-            true => error.with_pairs(),
-            false => error.to_string(),
-        })?;
-        config.reach(&channel.server)?;
-        let own = self.state.own.iter().rfind(|own| own.channel == channel);
-        Ok(own.cloned().unwrap_or(Destination { channel, thread: None }))
+        Names { state: &self.agent.hub.lock(), speaker: &self.agent.port, own: &self.state.own }
+            .resolve_ids(channel_id, server_id)
     }
+}
+
+fn parse<T: DeserializeOwned>(arguments: &RawValue) -> Result<T, String> {
+    // By way of a value, so that the last of a repeated key wins, as everywhere else.
+    let value = serde_json::from_str::<Value>(arguments.get());
+    value.and_then(serde_json::from_value).map_err(|error| format!("Bad arguments: {error}"))
 }

@@ -46,6 +46,10 @@ impl Turn<'_> {
         if delivery != Delivery::NotDelivered {
             self.sent_to(&to.channel);
         }
+        self.publish_result(&to, outcome)
+    }
+
+    pub(super) fn publish_result(&self, to: &Destination, outcome: Outcome) -> Result<Value, String> {
         let name = || self.agent.hub.lock().describe(&to.channel);
         match outcome {
             Outcome::Delivered { message_id, partial } => {
@@ -58,9 +62,10 @@ impl Turn<'_> {
             Outcome::Failed { reason, .. } => {
                 Err(format!("The post to {} failed, and nothing was posted: {reason}", name()))
             }
-            Outcome::Unknown { reason, .. } => {
-                Err(format!("The outcome of the post to {} is unknown: {reason}", name()))
-            }
+            Outcome::Unknown { reason, .. } => Err(format!(
+                "The outcome of the post to {} is unknown: {reason}; delivery is unconfirmed, and a resend could duplicate it",
+                name()
+            )),
         }
     }
 

@@ -18,6 +18,9 @@ impl Turn<'_> {
         let hub = self.agent.hub.clone();
         let is_send = is_send_tool(&tool.full_name);
         let channel = is_send.then(|| self.channel_named_in(&arguments, &tool.server)).flatten();
+        if let Some(home) = self.agent.port.home().filter(|&home| is_send && channel.as_ref() != Some(home)) {
+            return ToolOutput::error(format!("This conversation posts only with channelId {:?}.", home.channel));
+        }
         // The turn's list is fixed, but a tool that its server has withdrawn since is refused at once.
         let state = hub.lock().servers.get(&tool.server).and_then(|server| {
             server.tools.iter().any(|listed| listed.name == tool.name).then(|| server.tool_state.clone())
@@ -26,7 +29,8 @@ impl Turn<'_> {
             Some(state) => {
                 let (state, checkpoint) = state.into_params();
                 let params = ToolCallParams { name: tool.name.clone(), arguments, state, checkpoint };
-                hub.request(&tool.server, None, Capability::Tools, method::TOOLS_CALL, &params).await
+                let request = hub.request(&tool.server, None, Capability::Tools, method::TOOLS_CALL, &params);
+                self.unless_interrupted(request).await.unwrap_or_else(|_| Reply::unanswered("the turn was stopped"))
             }
             None => Reply::not_sent("it no longer offers this tool".into()),
         };
@@ -39,7 +43,7 @@ impl Turn<'_> {
         match &channel {
             _ if !is_send || never_ran => {}
             Some(channel) => self.sent_to(channel),
-            None => self.state.sends.push(Sent::Anywhere),
+            None => self.route(|routing| routing.sent(Sent::Anywhere)),
         }
         let result: ToolCallResult = match answer.result(&tool.server) {
             Ok(result) => from_raw(result).unwrap_or_default(),
@@ -54,7 +58,7 @@ impl Turn<'_> {
             self.agent.journal.stage(hub.update_tool_state(&tool.server, update));
         }
         if let Some(channel) = channel.filter(|_| !result.is_error) {
-            let agent = &self.agent.config.name;
+            let agent = &self.agent.port.config.name;
             if hub.open_for_words(&channel, |registry| Ok(registry.open_after_send(&channel, agent))).await == Ok(true)
             {
                 self.state.notices.push(Notice::opened_by_speech(&hub.lock().describe(&channel)).into());

@@ -1,0 +1,172 @@
+//! The end of a turn: its receipt, its record, and the wake that follows it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use prose_routing::{Ending, Fate, Finished, Notice, Opening, Piece, one_line};
+use serde::Serialize;
+
+use super::recovery::{LAST_TURN_KEY, TURN_KEY};
+use super::turn::{Cut, End, Turn};
+use super::{Agent, LastTurn};
+use crate::cause::Reason;
+use crate::hub::RunState;
+use crate::message::{Destination, Follows, Message};
+use crate::model::{ErrorKind, ModelError, Usage};
+use crate::module::TurnContext;
+use crate::store::{MessageId, StoreError};
+use crate::trace::Trace;
+
+/// What a turn leaves for the caller of an ephemeral run.
+#[derive(Default)]
+pub(crate) struct Ended {
+    /// The speech that had no channel.
+    pub returned: String,
+    pub failure: Option<String>,
+    /// Word of posts that went wrong too late for the agent to read it.
+    pub unread: Vec<Notice>,
+}
+
+/// What the ledger keeps of a turn.
+#[derive(Serialize)]
+struct Record<'a> {
+    context: &'a TurnContext,
+    ended_at: Timestamp,
+    failure: Option<&'a str>,
+    usage: Usage,
+    pieces: &'a [Piece<Destination>],
+}
+
+impl Turn<'_> {
+    pub async fn finish(mut self, result: Result<End, Cut>) -> Ended {
+        self.typing.stop();
+        self.outgoing.complete();
+        let is_stopping = self.agent.hub.is_stopping();
+        let mut ended = Ended { failure: result.as_ref().err().map(Cut::to_string), ..Ended::default() };
+        let ending = match &result {
+            // The next run goes on from the stored rounds.
+            Err(Cut::Halted) if is_stopping && self.state.rounds > 0 => None,
+            Err(Cut::Halted) => Some(Ending::Interrupted),
+            Err(cut) => Some(Ending::Failed(cut.to_string())),
+            Ok(End::Reply) => Some(Ending::Completed),
+            Ok(End::Tool) => Some(Ending::ByTool),
+            Ok(End::CutOff) => Some(Ending::CutOff),
+        };
+        match &result {
+            Err(Cut::Halted) if is_stopping => {}
+            Ok(_) | Err(Cut::Halted) => {
+                self.agent.inbox.close(self.state.wakes.iter().copied(), &mut self.agent.journal)
+            }
+            Err(cut) => self.put_off(cut),
+        }
+        self.flush_notices();
+        self.stage();
+        let mut closing = Vec::new();
+        if let Some(ending) = ending {
+            let finished = self.route(|routing| routing.finish(ending));
+            closing = finished.notices.clone();
+            self.unread.extend(closing.iter().filter(|notice| !notice.quotes().is_empty()).cloned());
+            self.conclude(finished, &mut ended);
+        }
+        if let Err(error) = self.agent.journal.commit().await {
+            let notices: Vec<_> = closing.iter().map(Notice::as_str).collect();
+            tracing::error!(agent = %self.agent.port.name(), ?notices, "cannot store the end of a turn: {error}");
+        }
+        ended.unread = std::mem::take(&mut self.unread);
+        ended
+    }
+
+    fn conclude(&mut self, finished: Finished<Destination>, ended: &mut Ended) {
+        let Finished { ledger, notices, follow_on, wake_in_seconds, text, if_rewound } = finished;
+        let (now, agent, context) = (self.agent.hub.clock.now(), &mut *self.agent, &self.state.context);
+        if agent.port.is_ephemeral() {
+            let returned = ledger.iter().filter(|piece| piece.fate == Fate::Returned).map(|piece| piece.text.as_str());
+            ended.returned = returned.collect::<Vec<_>>().join("\n");
+        } else if ended.failure.is_none() {
+            agent.hub.modules.turn_spoke(agent.port.name(), &text, context);
+        }
+        agent.journal.tell(notices);
+        let (failure, usage) = (ended.failure.as_deref(), self.state.usage);
+        agent.journal.end_turn(if_rewound, &Record { context, ended_at: now, failure, usage, pieces: &ledger });
+
+        let is_paused = *agent.hub.run_state.borrow() == RunState::Paused;
+        let is_unasked = |opening: &Opening<_>| matches!(opening.cause, prose_routing::Cause::AutoContinue { .. });
+        if let Some(opening) = follow_on.filter(|opening| !(is_paused && is_unasked(opening))) {
+            let reason = match opening.cause {
+                prose_routing::Cause::Bounce => Reason::Bounce,
+                prose_routing::Cause::Asked => Reason::Asked,
+                _ => Reason::AutoContinue,
+            };
+            let follows = Follows { opened_by: context.opened_by.clone(), opening: Some(opening) };
+            agent.wake_itself(
+                Message { follows: Some(follows.into()), ..Message::wake(reason, None, now) },
+                Duration::ZERO,
+            );
+        }
+        if let Some(seconds) = wake_in_seconds {
+            agent.wake_itself(
+                Message::wake(Reason::SelfWake, Notice::self_wake(seconds), now),
+                Duration::from_secs(seconds),
+            );
+        }
+        let last_turn = LastTurn { opened_by: context.opened_by.clone(), wakes: self.state.wakes.clone() };
+        agent.journal.set(LAST_TURN_KEY, agent.last_turn.insert(last_turn));
+        agent.memory.last_turn_at = Some(now);
+        agent.stage_memory();
+        agent.journal.unset(TURN_KEY);
+    }
+
+    fn put_off(&mut self, cut: &Cut) {
+        let ((conversation_id, turn_id), reason) = (self.ids(), cut.to_string());
+        let may_pass = !matches!(cut, Cut::Model(ModelError { kind: ErrorKind::Permanent, .. }));
+        let next = match self.agent.inbox.put_off(&self.state.wakes, may_pass) {
+            _ if self.agent.port.is_ephemeral() => "It is not tried again.".to_owned(),
+            Some(wait) => format!("It will be tried again in {} min.", wait.as_secs() / 60),
+            None => "It will be tried again at the next message there, or after a restart.".to_owned(),
+        };
+        tracing::error!(agent = %conversation_id, "a turn failed: {}. {next}", one_line(reason.trim_end_matches('.')));
+        self.agent.hub.trace(Trace::InferenceFailed { conversation_id, turn_id, reason });
+    }
+}
+
+impl Agent {
+    /// Stages a wake of the agent's own making, and gives its wait. A long run of them is slowed down.
+    pub(super) fn wake_itself(&mut self, mut message: Message, mut wait: Duration) -> Duration {
+        let limits = &self.port.config.limits;
+        if self.memory.unprompted_turns >= limits.self_wakes {
+            wait = wait.max(limits.slow_self_wake);
+        }
+        if !wait.is_zero() {
+            message.wakes_at = Some(self.hub.clock.after(wait));
+        }
+        self.journal.stage(self.port.admit(&message, None));
+        wait
+    }
+
+    pub(super) async fn rewind(&mut self, if_running: Option<Notice>) -> Result<(), StoreError> {
+        self.journal.rewind(if_running).await?;
+        // What the agent was told of routing, and by hooks, may have gone with the exchange.
+        self.memory.router.forget_told();
+        self.memory.injected.clear();
+        self.memory.told_live.clear();
+        self.stage_memory();
+        Ok(())
+    }
+
+    /// Carries out the operator's order: one rewind, and a retry with the latest turn's causes.
+    pub(super) async fn unstick(&mut self, order: MessageId) -> Result<(), StoreError> {
+        if self.last_turn.is_some() {
+            self.rewind(None).await?;
+        }
+        let retry = self.inbox.get(&order).map(|order| order.message.clone());
+        self.inbox.close([order], &mut self.journal);
+        if let (Some(retry), Some(LastTurn { opened_by, wakes })) = (retry, &self.last_turn) {
+            // The retry takes the place of whatever else would have carried that turn on.
+            self.inbox.close(wakes.iter().copied(), &mut self.journal);
+            self.inbox.discard(&mut self.journal, |waiting| waiting.message.follows.is_some());
+            let follows = Follows { opened_by: opened_by.clone(), opening: None };
+            self.journal.stage(self.port.admit(&Message { follows: Some(follows.into()), ..retry }, None));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! What a program or a module can ask of a running host.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpl_proto::{Author, Policy};
+use mcpl_transport::Control;
+use prose_routing::Notice;
+use serde::Serialize;
+use tokio::sync::broadcast;
+
+use crate::agent::Agent;
+use crate::cause::{Cause, Reason, Source};
+use crate::config::AgentConfig;
+use crate::host::incarnation_key;
+use crate::hub::{HOST_OWNER, Hub, RunState};
+use crate::message::Message;
+use crate::model::Part;
+use crate::port::{Activity, Port, Role};
+use crate::runs::{RunError, Task};
+use crate::store::{MemoryStore, MessageId, StoreError, Write, decode};
+use crate::trace::Trace;
+
+/// Reaches a running host. Where a method takes an agent's name, `None` is the primary agent.
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) controls: Arc<HashMap<Arc<str>, Control>>,
+}
+
+/// A message from a module to an agent.
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub module: String,
+    pub author: String,
+    pub text: String,
+    pub agent: Option<String>,
+    /// If not, the agent reads it during its next turn.
+    pub wakes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HostError {
+    #[error("there is no agent named {0:?}")]
+    NoSuchAgent(String),
+    #[error("there is already an agent named {0:?}")]
+    NameTaken(String),
+    #[error("the store failed: {0}")]
+    Store(#[from] StoreError),
+}
+
+/// How things stand.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub is_paused: bool,
+    /// The configured and derived agents, then the conversation forks.
+    pub agents: Vec<AgentStatus>,
+    pub servers: Vec<ServerStatus>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AgentStatus {
+    pub name: String,
+    pub model: String,
+    pub routing: prose_routing::Mode,
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerStatus {
+    pub id: String,
+    pub is_connected: bool,
+    pub tools: usize,
+    pub granted: Vec<&'static str>,
+}
+
+impl Handle {
+    /// Gives an agent a message, which is durable once this returns.
+    pub async fn post(&self, Post { module, author, text, agent, wakes }: Post) -> Result<MessageId, HostError> {
+        let mut message = Message::new(self.cause(Reason::Message, &module), vec![Part::Text(text)]);
+        message.author = Some(Author { id: String::new(), name: author });
+        message.wakes_at = message.wakes_at.filter(|_| wakes);
+        self.deliver(agent.as_deref(), &message).await
+    }
+
+    /// A stored message, unless a rewind has set it aside.
+    pub async fn message(&self, agent: Option<&str>, id: MessageId) -> Result<Option<Message>, HostError> {
+        let body = self.find(agent)?.store.message(id).await?;
+        Ok(body.map(|body| decode("message", &body)).transpose()?)
+    }
+
+    /// Wakes an agent with no message. `module` is who asks, and may show the reply.
+    pub async fn nudge(&self, module: &str, agent: Option<&str>) -> Result<(), HostError> {
+        let message = Message::new(self.cause(Reason::Nudge, module), vec![Part::Text(Notice::nudge().into())]);
+        self.deliver(agent, &message).await.map(drop)
+    }
+
+    /// Once no turn is running, hides the agent's latest exchange and runs its latest turn again.
+    pub async fn unstick(&self, module: &str, agent: Option<&str>) -> Result<(), HostError> {
+        self.deliver(agent, &Message::new(self.cause(Reason::Unstick, module), Vec::new())).await.map(drop)
+    }
+
+    /// Ends the running turn of an agent, or with `None` of every agent. Gives how many were running.
+    pub fn interrupt(&self, agent: Option<&str>) -> Result<usize, HostError> {
+        let ports = if agent.is_some() { vec![self.find(agent)?] } else { self.ports() };
+        let running = ports.iter().filter(|port| port.activity.borrow().turn.is_some());
+        Ok(running.inspect(|port| port.signals.send_modify(|signals| signals.interrupt = true)).count())
+    }
+
+    /// While the host is paused, running turns finish and no other starts. Messages are still stored.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.hub.run_state.send_modify(|state| match state {
+            RunState::Stopping => {}
+            _ => *state = if is_paused { RunState::Paused } else { RunState::Running },
+        });
+    }
+
+    /// Waits until each agent has run every turn that is due. Timers and later retries are not waited for.
+    pub async fn idle(&self) {
+        for port in self.ports() {
+            port.idle().await;
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let agent = |port: Arc<Port>| {
+            let (config, activity) = (&port.config, port.activity.borrow().clone());
+            AgentStatus { name: config.name.clone(), model: config.model.info().id, routing: config.routing, activity }
+        };
+        let agents = self.ports().into_iter().map(agent).collect();
+        let state = self.hub.lock();
+        let servers = state.servers.iter().map(|(id, server)| ServerStatus {
+            id: id.to_string(),
+            is_connected: server.link.is_some(),
+            tools: server.tools.len(),
+            granted: server.link.iter().flat_map(|link| link.grant.capabilities()).map(|path| path.path()).collect(),
+        });
+        Status { is_paused: *self.hub.run_state.borrow() == RunState::Paused, agents, servers: servers.collect() }
+    }
+
+    /// Traces from now on. A slow reader slows nothing, and is told how many it missed.
+    pub fn traces(&self) -> broadcast::Receiver<Trace> {
+        self.hub.traces.subscribe()
+    }
+
+    /// Changes what a server is granted, while it stays connected. Returns `false` if there is no such server.
+    #[must_use]
+    pub fn set_policy(&self, server: &str, policy: Policy) -> bool {
+        self.controls.get(server).map(|control| control.set_policy(policy)).is_some()
+    }
+
+    /// Starts an agent with its parent's history so far, and its configuration as `adjust` changes it. It can call no
+    /// tool and use no server that its parent cannot. It lives in memory, until [`end`](Self::end) or the host's stop.
+    pub async fn derive(
+        &self,
+        parent: Option<&str>,
+        name: &str,
+        adjust: impl FnOnce(&mut AgentConfig),
+    ) -> Result<(), HostError> {
+        let port = self.find(parent)?.derive(Role::Resident, Arc::new(MemoryStore::default()), name.into(), |config| {
+            adjust(config);
+            config.name = name.into();
+        });
+        let agent = Agent::load(self.hub.clone(), port.clone()).await?;
+        let mut state = self.hub.lock();
+        if state.ports().any(|other| other.name() == name) {
+            return Err(HostError::NameTaken(name.into()));
+        }
+        state.agents.push(port);
+        self.hub.spawn(agent.run());
+        Ok(())
+    }
+
+    /// Ends a derived agent once its running turn has. Nothing of it is kept.
+    pub async fn end(&self, name: &str) -> Result<(), HostError> {
+        let is_it = |port: &mut Arc<Port>| port.name() == name && port.parent.is_some();
+        let port = self.hub.lock().agents.extract_if(.., is_it).next();
+        port.ok_or_else(|| HostError::NoSuchAgent(name.into()))?.retire().await;
+        Ok(())
+    }
+
+    /// Runs a derived agent for one turn on a task, and gives its speech that had no channel.
+    /// [`RUN_TIMEOUT`](crate::RUN_TIMEOUT) is the usual `timeout`.
+    pub async fn run_ephemeral(
+        &self,
+        parent: Option<&str>,
+        task: &str,
+        timeout: Duration,
+        adjust: impl FnOnce(&mut AgentConfig),
+    ) -> Result<String, RunError> {
+        let parent = self.find(parent).map_err(|_| RunError::NoSuchAgent(parent.unwrap_or_default().into()))?;
+        self.hub.run_ephemeral(&parent, Role::Ephemeral, adjust, Task::new("caller", task.into()), timeout).await
+    }
+
+    /// Gives a configured agent's name to a new incarnation, once its running turn has ended. The newcomer takes over
+    /// the unanswered messages, and has none of the history, drafts, notices or timers.
+    pub async fn replace(&self, config: AgentConfig) -> Result<(), HostError> {
+        let (hub, name) = (self.hub.clone(), config.name.clone());
+        let (done, replaced) = tokio::sync::oneshot::channel();
+        // A task of its own, so that a caller who stops waiting cannot leave the name with no agent.
+        self.hub.spawn(async move {
+            let _ = done.send(replace(hub, config).await);
+        });
+        replaced.await.unwrap_or(Err(HostError::NoSuchAgent(name)))
+    }
+
+    fn cause(&self, reason: Reason, module: &str) -> Cause {
+        Cause::new(reason, Source::Module { name: module.into() }, self.hub.clock.now())
+    }
+
+    async fn deliver(&self, agent: Option<&str>, message: &Message) -> Result<MessageId, HostError> {
+        Ok(self.hub.deliver(&*self.find(agent)?, message).await?)
+    }
+
+    fn find(&self, agent: Option<&str>) -> Result<Arc<Port>, HostError> {
+        let port = self.hub.lock().ports().find(|port| agent.is_none_or(|name| port.name() == name)).cloned();
+        port.ok_or_else(|| HostError::NoSuchAgent(agent.unwrap_or_default().into()))
+    }
+
+    fn ports(&self) -> Vec<Arc<Port>> {
+        self.hub.lock().ports().cloned().collect()
+    }
+}
+
+async fn replace(hub: Arc<Hub>, mut config: AgentConfig) -> Result<(), HostError> {
+    let _one_at_a_time = hub.replacing.lock().await;
+    let is_it = |port: &Arc<Port>| port.name() == config.name && port.parent.is_none();
+    let (at, old) = {
+        let state = hub.lock();
+        let at = state.agents.iter().position(is_it).ok_or_else(|| HostError::NoSuchAgent(config.name.clone()))?;
+        for (id, _) in state.servers.iter().filter(|(_, server)| server.owner == at) {
+            config.servers.iter_mut().for_each(|servers| servers.push(id.to_string()));
+        }
+        (at, state.agents[at].clone())
+    };
+    old.retire().await;
+    let key: Arc<str> = format!("{}#{:016x}", config.name, fastrand::u64(..)).into();
+    let record = Write::set(&HOST_OWNER.into(), incarnation_key(&config.name), Some(&key));
+    let stored = hub.store.commit(vec![record, Write::Forget(old.key.clone())]).await;
+    // If that failed, the old incarnation carries on.
+    let (config, key) = if stored.is_ok() { (config, key) } else { (old.config.clone(), old.key.clone()) };
+    let port = Arc::new(Port::new(config, hub.store.clone(), key));
+    hub.lock().agents[at] = port.clone();
+    hub.start_agent(port);
+    Ok(stored.map(drop)?)
+}

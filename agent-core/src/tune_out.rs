@@ -1,0 +1,253 @@
+//! Tune-outs: a channel's messages wait in an inbox of their own, which only a reader looks at.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use channel_registry::{Author, ChannelRef, Decision, Desired};
+use jiff::Timestamp;
+use prose_routing::{Mode, Notice};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::agent::STORE_RETRY;
+use crate::cause::{Reason, Standing};
+use crate::hub::{HOST_OWNER, Hub, RunState, State};
+use crate::message::{Destination, Message};
+use crate::port::Role;
+use crate::runs::{RUN_TIMEOUT, Task};
+use crate::store::{InboxRow, MessageId, StoreError, Write, decode, encode};
+
+const RECORD_KEY: &str = "tune-out:";
+/// The least time between two looks of a reader.
+const READER_REST: Duration = Duration::from_secs(60);
+
+/// What the agent asked for.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub ends_at: Option<Timestamp>,
+    pub cadence: Duration,
+    pub backlog_cap: usize,
+}
+
+/// A tune-out as the rest of the host sees it.
+pub(crate) struct TuneOut {
+    pub inbox: Arc<str>,
+    signals: watch::Sender<Signals>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ender {
+    Agent,
+    Reader,
+    Time,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Signals {
+    is_mentioned: bool,
+    end: Option<Ender>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    channel: ChannelRef,
+    terms: Terms,
+    /// What the channel goes back to.
+    earlier: Decision,
+    /// Messages that have fallen off the backlog.
+    dropped: usize,
+    /// The newest message that a reader has seen.
+    seen: MessageId,
+}
+
+impl TuneOut {
+    pub fn mentioned(&self) {
+        self.signals.send_modify(|signals| signals.is_mentioned = true);
+    }
+
+    /// Whether it is in force, and nobody has asked for its end.
+    pub fn holds(&self) -> bool {
+        self.signals.borrow().end.is_none()
+    }
+}
+
+impl Hub {
+    /// Takes up the tune-out of one key of the host's stored state, if that is one.
+    pub(crate) fn restore_tune_out(self: &Arc<Self>, key: &str, value: &str) -> Result<(), StoreError> {
+        if key.starts_with(RECORD_KEY) {
+            self.keep_tune_out(&mut self.lock(), decode("tune-out", value)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn begin_tune_out(self: &Arc<Self>, channel: ChannelRef, terms: Terms) -> Result<(), String> {
+        let (record, author) = {
+            let state = self.lock();
+            state.refuse_if_tuned_out(&channel)?;
+            let author =
+                Author::Agent(state.owner_of(&channel.server).map(|owner| owner.name().into()).unwrap_or_default());
+            let desired = state.registry.get(&channel).map_or(Desired::Closed, |channel| channel.desired());
+            let earlier =
+                state.registry.decision(&channel).cloned().unwrap_or(Decision { desired, author: author.clone() });
+            (Record { channel: channel.clone(), terms, earlier, dropped: 0, seen: MessageId::default() }, author)
+        };
+        let unstored = |error| format!("The host could not store that: {error}");
+        self.store.commit(vec![record.write(true)]).await.map_err(unstored)?;
+        self.keep_tune_out(&mut self.lock(), record);
+        self.decide(&channel, Decision { desired: Desired::TunedOut, author }).await.map_err(unstored)?;
+        self.settle(&channel).await.map_err(|why| format!("The channel is tuned out, but opening it failed: {why}"))
+    }
+
+    /// Asks a tune-out to end. The future is ready once its backlog is in the agent's inbox.
+    pub(crate) fn end_tune_out(&self, channel: &ChannelRef, ender: Ender) -> Option<impl Future<Output = ()> + use<>> {
+        let signals = self.lock().tune_outs.get(channel)?.signals.clone();
+        signals.send_modify(|signals| signals.end = Some(ender));
+        Some(async move { signals.closed().await })
+    }
+
+    fn keep_tune_out(self: &Arc<Self>, state: &mut State, record: Record) {
+        if state.owner_of(&record.channel.server).is_none() {
+            return;
+        }
+        let (signals, listening) = watch::channel(Signals::default());
+        let inbox: Arc<str> = record.key().into();
+        state.tune_outs.insert(record.channel.clone(), TuneOut { inbox: inbox.clone(), signals: signals.clone() });
+        self.spawn(Keeper { hub: self.clone(), record, inbox, signals, listening }.run());
+    }
+}
+
+impl State {
+    pub fn refuse_if_tuned_out(&self, channel: &ChannelRef) -> Result<(), String> {
+        match self.tune_outs.contains_key(channel) {
+            true => Err("That channel is tuned out. To end that, call tune_out with mode \"cancel\".".into()),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The task of one tune-out.
+struct Keeper {
+    hub: Arc<Hub>,
+    record: Record,
+    inbox: Arc<str>,
+    signals: watch::Sender<Signals>,
+    /// Dropped at the very end, which is what [`Hub::end_tune_out`] waits for.
+    listening: watch::Receiver<Signals>,
+}
+
+impl Keeper {
+    async fn run(mut self) {
+        let hub = self.hub.clone();
+        let ends_at = self.record.terms.ends_at.map(|time| hub.clock.instant(time));
+        let mut listening = self.listening.clone();
+        let ender = tokio::select! {
+            biased;
+            _ = listening.wait_for(|signals| signals.end == Some(Ender::Agent)) => Ender::Agent,
+            () = hub.stopping() => return,
+            () = async { sleep_until(ends_at.unwrap_or_else(Instant::now)).await }, if ends_at.is_some() => Ender::Time,
+            () = self.watch() => Ender::Reader,
+        };
+        // From here on, new messages go to the agent, so the backlog that is read next is whole.
+        hub.lock().tune_outs.remove(&self.record.channel);
+        while let Err(error) = self.end(ender).await {
+            tracing::error!("cannot store the end of a tune-out: {error}");
+            sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// Looks at the cadence and on a mention, until a reader ends the tune-out.
+    async fn watch(&mut self) {
+        let mut rested_at = Instant::now();
+        while self.signals.borrow().end.is_none() {
+            let _ = tokio::time::timeout(
+                self.record.terms.cadence,
+                self.listening.wait_for(|signals| signals.is_mentioned),
+            )
+            .await;
+            sleep_until(rested_at).await;
+            let _ = self.hub.run_state.subscribe().wait_for(|&state| state == RunState::Running).await;
+            self.signals.send_modify(|signals| signals.is_mentioned = false);
+            match self.look().await {
+                Ok(false) => {}
+                Ok(true) => rested_at = Instant::now() + READER_REST,
+                Err(error) => tracing::error!("cannot read what a tune-out holds: {error}"),
+            }
+        }
+    }
+
+    /// Trims the backlog, and has a reader look at what is new in it. Says whether one did.
+    async fn look(&mut self) -> Result<bool, StoreError> {
+        let (backlog, mut writes) = self.backlog().await?;
+        let new: Vec<_> = backlog.iter().filter(|row| row.id > self.record.seen).collect();
+        let Some(newest) = new.last().map(|row| row.id).or((!writes.is_empty()).then_some(self.record.seen)) else {
+            return Ok(false);
+        };
+        let messages = new.iter().map(|row| decode("message", &row.body)).collect::<Result<Vec<Message>, _>>()?;
+        (self.record.seen, self.record.dropped) = (newest, self.record.dropped + writes.len());
+        writes.push(self.record.write(true));
+        self.hub.store.commit(writes).await?;
+
+        let channel = &self.record.channel;
+        let (owner, name) = {
+            let state = self.hub.lock();
+            (state.owner_of(&channel.server).cloned(), state.describe(channel))
+        };
+        let reader = owner.as_ref().and_then(|owner| owner.config.subconscious.clone());
+        let (Some(owner), Some(reader), false) = (owner, reader, messages.is_empty()) else { return Ok(false) };
+        let order = format!("The messages above are new in {name}, which is tuned out. Use your tools, or do nothing.");
+        let adjust = |config: &mut crate::AgentConfig| {
+            (config.system_prompt, config.routing) = (reader.system_prompt, Mode::Disabled);
+            config.model = reader.model.unwrap_or_else(|| config.model.clone());
+        };
+        let task = Task { messages, ..Task::new("host", order) };
+        // A run that fails has logged why, and its messages stay in the backlog.
+        let _ = self.hub.run_ephemeral(&owner, Role::Reader(channel.clone()), adjust, task, RUN_TIMEOUT).await;
+        Ok(true)
+    }
+
+    /// Moves the newest backlog to the agent's inbox, under a count.
+    async fn end(&mut self, ender: Ender) -> Result<(), StoreError> {
+        let (hub, channel) = (&self.hub, &self.record.channel);
+        hub.decide(channel, self.record.earlier.clone()).await?;
+        let (backlog, mut writes) = self.backlog().await?;
+        let (owner, name, is_dm) = hub.update(|state| {
+            let is_dm = state.registry.get(channel).is_some_and(|channel| channel.is_dm());
+            (state.owner_of(&channel.server).cloned(), state.describe(channel), is_dm)
+        });
+        let Some(owner) = owner else { return Ok(()) };
+        let count = Notice::tune_out_ended(&name, self.record.dropped + writes.len() + backlog.len(), backlog.len());
+        let mut count = Message::wake(Reason::Notice, count, hub.clock.now());
+        let messages = backlog.iter().map(|row| decode("message", &row.body)).collect::<Result<Vec<Message>, _>>()?;
+        count.cause.reply_to = Some(Destination { channel: channel.clone(), thread: None });
+        if is_dm || messages.iter().any(|message| message.cause.standing == Standing::Private) {
+            count.cause.standing = Standing::Private;
+        }
+        // An agent that cancels is awake already, and reads the backlog in its next round.
+        count.wakes_at = count.wakes_at.filter(|_| ender != Ender::Agent && !backlog.is_empty());
+        writes.push(owner.admit(&count, None));
+        writes.extend(messages.into_iter().map(|message| owner.admit(&Message { wakes_at: None, ..message }, None)));
+        writes.extend(backlog.iter().map(|row| Write::Done(row.id)).chain([self.record.write(false)]));
+        let stored = hub.store.commit(writes);
+        owner.ring();
+        stored.await.map(drop)
+    }
+
+    /// The newest messages, and the writes that drop the rest.
+    async fn backlog(&self) -> Result<(Vec<InboxRow>, Vec<Write>), StoreError> {
+        let mut rows = self.hub.store.inbox(&self.inbox, MessageId::default()).await?;
+        let excess = rows.len().saturating_sub(self.record.terms.backlog_cap);
+        let drops = rows.drain(..excess).map(|row| Write::Done(row.id)).collect();
+        Ok((rows, drops))
+    }
+}
+
+impl Record {
+    fn key(&self) -> String {
+        RECORD_KEY.to_owned() + &encode(&self.channel)
+    }
+
+    fn write(&self, is_kept: bool) -> Write {
+        Write::set(&HOST_OWNER.into(), self.key(), is_kept.then_some(self))
+    }
+}
