@@ -10,6 +10,7 @@ pub mod model;
 #[cfg(feature = "providers")]
 pub mod provider;
 pub mod store;
+pub mod wake;
 
 mod agent;
 mod cause;

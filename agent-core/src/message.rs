@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::cause::{Cause, OpenedBy, Reason, Source};
 use crate::content::{header, shown};
 use crate::model::Part;
+use crate::wake::Decision;
 
 /// A place to post: a channel, and the thread in it where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub struct Message {
     pub tags: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Value>,
+    /// Why a server's message does or does not wake the agent. The operator's and the host's own have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake: Option<Decision>,
     /// When it may open a turn. With `None` it is read during some other turn.
     pub(crate) wakes_at: Option<Timestamp>,
     /// The channel's label when the message arrived.
@@ -66,6 +70,7 @@ impl Message {
             external_id: None,
             tags: BTreeSet::new(),
             metadata: None,
+            wake: None,
             label: None,
             invitation: None,
             follows: None,

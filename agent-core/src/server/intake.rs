@@ -18,6 +18,7 @@ use crate::message::{Destination, Message};
 use crate::port::Port;
 use crate::store::{Arrival, MessageId, Stored, Write, digest, encode};
 use crate::trace::Trace;
+use crate::wake::{Decision, Effect, Ground};
 
 const NOT_STORED: &str = "the host could not store it";
 const MAX_ACKNOWLEDGING: usize = 64;
@@ -196,9 +197,13 @@ fn place(state: &State, message: &mut Message) {
     // Answering one mention must not cost a turn for every later line of a busy room.
     let decision = channel.and_then(|channel| state.registry.decision(channel.id()));
     let opened_by_reply = decision.is_some_and(|decision| matches!(decision.author, Decider::Delivery(_)));
-    if has("chat:from-self") || opened_by_reply && has("chat:ambient") {
-        message.wakes_at = None;
-    }
+    let (effect, by) = match () {
+        () if has("chat:from-self") => (Effect::Deferred, Ground::OwnMessage),
+        () if opened_by_reply && has("chat:ambient") => (Effect::Deferred, Ground::OpenedByReply),
+        () => (Effect::Wakes, Ground::Default),
+    };
+    message.wakes_at.take_if(|_| effect == Effect::Deferred);
+    message.wake = Some(Decision { effect, by });
     let Some(channel) = channel else { return };
     let id = channel.id();
     message.label = Some(channel.descriptor().label.clone());
