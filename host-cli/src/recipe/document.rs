@@ -1,7 +1,10 @@
 //! Reads JSON with comments so that every complaint can name its file, line and key.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 use jsonc_parser::ast::{ObjectProp, Value};
@@ -16,7 +19,7 @@ pub struct Document<'a> {
     text: &'a str,
     root: Value<'a>,
     environment: &'a Environment,
-    without_effect: RefCell<Vec<String>>,
+    without_effect: RefCell<BTreeMap<usize, String>>,
 }
 
 /// A value, and where it stands.
@@ -35,10 +38,14 @@ pub struct Table<'a> {
 }
 
 /// Keys that restrict what an agent may do, and where each belongs. Ignoring a misplaced one would widen access.
-const RESTRICTIONS: [(&str, &[&str]); 2] = [
-    ("an agent", &["allowedTools", "denyToolsAtDispatch", "proseRouting"]),
+const RESTRICTIONS: [(&str, &[&str]); 3] = [
+    ("at the top level", &["conversations"]),
     (
-        "a server",
+        "inside an agent",
+        &["allowedTools", "denyToolsAtDispatch", "proseRouting", "proseLock", "sameRoundThinkTextPolicy"],
+    ),
+    (
+        "inside a server",
         &[
             "enabledTools",
             "disabledTools",
@@ -71,9 +78,9 @@ impl<'a> Document<'a> {
         Node { document: self, value: &self.root, path: String::new(), offset: self.root.start() }
     }
 
-    /// The keys that were present and that nothing read.
+    /// The keys that were present and that nothing read, in the file's order.
     pub fn without_effect(&self) -> Vec<String> {
-        self.without_effect.take()
+        self.without_effect.take().into_values().collect()
     }
 }
 
@@ -126,10 +133,20 @@ impl<'a> Node<'a> {
     }
 
     pub fn positive(&self) -> Result<u32> {
+        self.whole(1..=u32::MAX)
+    }
+
+    pub fn milliseconds(&self) -> Result<Duration> {
+        Ok(Duration::from_millis(self.positive()?.into()))
+    }
+
+    pub fn whole(&self, range: RangeInclusive<u32>) -> Result<u32> {
+        let (least, most) = range.into_inner();
         // Through a float, because JSON may spell a whole number `6e4` or `60000.0`.
         let number = self.value.as_number_lit().and_then(|number| number.value.parse::<f64>().ok());
-        let whole = number.filter(|number| number.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(number));
-        let expected = || self.error(format_args!("expected a whole number from 1 to {}, without quotes", u32::MAX));
+        let whole =
+            number.filter(|number| number.fract() == 0.0 && (f64::from(least)..=f64::from(most)).contains(number));
+        let expected = || self.error(format_args!("expected a whole number from {least} to {most}, without quotes"));
         whole.map(|number| number as u32).ok_or_else(expected)
     }
 
@@ -174,8 +191,17 @@ impl<'a> Node<'a> {
         Ok(Table { entries: self.entries()?, known: Vec::new() })
     }
 
+    /// The options of a feature that is on. `true` is on with none, and `false` is off.
+    pub fn switch(&self) -> Result<Option<Table<'a>>> {
+        match self.value {
+            Value::BooleanLit(is_on) => Ok(is_on.value.then(|| Table { entries: Vec::new(), known: Vec::new() })),
+            Value::Object(_) => self.table().map(Some),
+            _ => Err(self.error("expected true, false or an object in braces")),
+        }
+    }
+
     pub fn has_no_effect(&self) {
-        self.document.without_effect.borrow_mut().push(self.path.clone());
+        self.document.without_effect.borrow_mut().insert(self.offset, self.path.clone());
     }
 }
 
@@ -195,7 +221,7 @@ impl<'a> Table<'a> {
     pub fn finish(self, lookalikes: &[&str]) -> Result<()> {
         for (key, node) in &self.entries {
             if let Some((owner, _)) = RESTRICTIONS.iter().find(|(_, keys)| keys.contains(key)) {
-                return Err(node.error(format_args!("this key belongs inside {owner}")));
+                return Err(node.error(format_args!("this key belongs {owner}")));
             }
             if let Some(meant) = near_miss(key, &self.known).filter(|_| !lookalikes.contains(key)) {
                 return Err(node.error(format_args!("unknown key; did you mean `{meant}`?")));

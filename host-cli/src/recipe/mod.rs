@@ -1,11 +1,13 @@
 //! Turns a recipe file into the host's configuration. `docs/recipes.md` is the reference.
 
 mod agent;
+mod common;
 mod document;
 mod environment;
 mod model;
 mod prompt;
 mod server;
+mod speech;
 
 use std::path::Path;
 
@@ -13,6 +15,7 @@ use agent_core::{AgentConfig, ServerConfig};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use self::common::Common;
 use self::document::{Document, Node};
 pub use self::environment::Environment;
 
@@ -39,8 +42,9 @@ impl Recipe {
         let document = Document::parse(file, text, environment)?;
         let root = document.root();
         let mut table = root.table()?;
-        let [name, agent, agents, servers, modules, _, _] =
-            ["name", "agent", "agents", "mcpServers", "modules", "description", "version"].map(|key| table.take(key));
+        let [name, agent, agents, servers, _, _] =
+            ["name", "agent", "agents", "mcpServers", "description", "version"].map(|key| table.take(key));
+        let common = Common::take(&mut table);
         table.finish(&["mcplServers"])?;
 
         let folder = folder(&name.ok_or_else(|| root.error("the recipe needs a `name`"))?)?;
@@ -54,13 +58,10 @@ impl Recipe {
         ensure!(!nodes.is_empty(), root.error("the recipe needs an `agent`"));
         let mut agents = Vec::<AgentConfig>::new();
         for node in &nodes {
-            let agent = agent::read(node, &servers).await?;
+            let agent = agent::read(node, &common, &servers).await?;
             let is_new = agents.iter().all(|earlier| earlier.name != agent.name);
             ensure!(is_new, node.error("an earlier agent has the same `name`; give each its own"));
             agents.push(agent);
-        }
-        for (_, module) in modules.as_ref().map(Node::entries).transpose()?.unwrap_or_default() {
-            module.has_no_effect();
         }
         Ok(Self { folder, agents, servers, without_effect: document.without_effect() })
     }

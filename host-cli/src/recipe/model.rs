@@ -14,6 +14,7 @@ use super::document::{Node, Table};
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-opus-4-6";
 
 /// A model as the recipe describes it, not yet checked for completeness.
+#[derive(Clone)]
 pub struct ModelChoice {
     provider: Provider,
     pub(super) config: ProviderConfig,
@@ -52,6 +53,13 @@ impl ModelChoice {
         Ok(Self { provider, config })
     }
 
+    /// The model that `name` names, from the same provider.
+    pub fn sibling(&self, name: &Node) -> Result<Arc<dyn Model>> {
+        let mut choice = self.clone();
+        choice.config.model = name.name()?;
+        choice.build(name)
+    }
+
     /// Fills in the provider's defaults and key. Errors point at `agent`.
     pub fn build(self, agent: &Node) -> Result<Arc<dyn Model>> {
         let Self { provider, mut config } = self;
@@ -60,7 +68,7 @@ impl ModelChoice {
             Provider::Anthropic => (Anthropic::BASE_URL, Anthropic::KEY_VARIABLE),
             Provider::OpenAiCompatible => (OpenAiCompatible::BASE_URL, OpenAiCompatible::KEY_VARIABLE),
             Provider::OpenRouter => (OpenAiCompatible::OPENROUTER_BASE_URL, OpenAiCompatible::OPENROUTER_KEY_VARIABLE),
-            Provider::Mock => return Ok(Arc::new(Echo::new(ProviderConfig::new("mock", "")))),
+            Provider::Mock => return Ok(mock()),
         };
         let may_be_local = provider == Provider::OpenAiCompatible && !config.base_url.is_empty();
         if config.base_url.is_empty() {
@@ -85,6 +93,10 @@ impl ModelChoice {
         };
         model.map_err(|error| agent.error(error))
     }
+}
+
+pub fn mock() -> Arc<dyn Model> {
+    shared(Echo::new(ProviderConfig::new("mock", "")))
 }
 
 fn shared(model: impl Model) -> Arc<dyn Model> {

@@ -10,7 +10,8 @@ use super::document::Node;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST: usize = 4 << 20;
 
-pub async fn read(node: &Node<'_>) -> Result<String> {
+pub async fn read(node: Option<&Node<'_>>) -> Result<String> {
+    let Some(node) = node else { return Ok(String::new()) };
     let text = node.string()?;
     let lone_word = Some(text.trim()).filter(|word| !word.contains(char::is_whitespace));
     match lone_word.and_then(|word| Url::parse(word).ok()).filter(|url| matches!(url.scheme(), "http" | "https")) {

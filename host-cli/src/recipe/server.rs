@@ -1,7 +1,6 @@
 //! A recipe's `mcpServers`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use agent_core::{ServerConfig, ToolFilter};
 use anyhow::{Result, ensure};
@@ -42,7 +41,7 @@ fn read(id: &str, node: &Node) -> Result<ServerConfig> {
     };
     let tool_prefix = table.read("toolPrefix", Node::name)?;
     let subscription = table.read("channelSubscription", subscription)?.unwrap_or_default();
-    let request_timeout = table.read("requestTimeoutMs", milliseconds)?;
+    let request_timeout = table.read("requestTimeoutMs", Node::milliseconds)?;
     let reconnect = reconnect(&mut table)?;
     table.finish(&[])?;
 
@@ -130,11 +129,7 @@ fn subscription(node: &Node) -> Result<Subscription> {
 
 fn reconnect(table: &mut Table) -> Result<Option<Reconnect>> {
     let default = Reconnect::default();
-    let interval = table.read("reconnectIntervalMs", milliseconds)?.unwrap_or(default.interval);
-    let max_interval = table.read("reconnectMaxIntervalMs", milliseconds)?.unwrap_or(default.max_interval);
+    let interval = table.read("reconnectIntervalMs", Node::milliseconds)?.unwrap_or(default.interval);
+    let max_interval = table.read("reconnectMaxIntervalMs", Node::milliseconds)?.unwrap_or(default.max_interval);
     Ok(table.read("reconnect", Node::boolean)?.unwrap_or(true).then_some(Reconnect { interval, max_interval }))
-}
-
-fn milliseconds(node: &Node) -> Result<Duration> {
-    Ok(Duration::from_millis(node.positive()?.into()))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use channel_registry::Subscription;
 use mcpl_proto::Policy;
 use mcpl_transport::{Endpoint, Reconnect};
-use prose_routing::Mode;
+use prose_routing::{LocusRule, Mode};
 
 use super::model::ModelChoice;
 use super::*;
@@ -47,7 +47,15 @@ async fn each_error_names_the_file_line_and_key() {
         ),
         (with_agent(r#""allowed_tools": []"#), "did you mean `allowedTools`?"),
         (with_agent(r#""disabledTools": []"#), "agent.disabledTools: this key belongs inside a server"),
-        (with_agent(r#""proseRouting": "explicit""#), r#""explicit" is not supported; use one of "locus", "disabled""#),
+        (with_agent(r#""proseRouting": "off""#), r#""off" is not supported; use one of "locus", "hybrid""#),
+        (with_agent(r#""proseLock": "drafts""#), "r.json:3: agent.proseLock: a lock needs"),
+        (
+            with_agent(r#""autoContinue": {"maxConsecutive": 21}"#),
+            "maxConsecutive: expected a whole number from 1 to 20",
+        ),
+        (with_agent(r#""autoContinue": 3"#), "agent.autoContinue: expected true, false or an object"),
+        (with_agent(r#""conversations": {}"#), "agent.conversations: this key belongs at the top level"),
+        (r#"{"name": "r", "agent": {}, "subconscious": {}}"#.into(), r#"subconscious: add "enabled""#),
         (with_agent(r#""provider": "bedrock""#), r#""anthropic", "openai-compatible", "openrouter", "mock""#),
         (with_agent(r#""provider": "${HIDDEN}""#), r#"r.json:3: agent.provider: "${HIDDEN}" is not supported"#),
         (with_agent(r#""provider": "openrouter", "model": "m""#), "r.json:2: agent: OPENROUTER_API_KEY is not set"),
@@ -85,12 +93,11 @@ async fn each_error_names_the_file_line_and_key() {
 async fn keys_that_nothing_reads_are_listed_and_their_variables_are_not_needed() {
     let recipe = parse(
         r#"{"name": "r", "description": "d", "version": "1", "//": "a", "//": "b", "mcplServers": {}, "speech": {},
-            "agent": {"provider": "mock", "cacheTtl": "5m", "strategy": {"x": "${UNSET}"}, "speculativePlainSpeech": true},
+            "agent": {"provider": "mock", "cacheTtl": "5m", "tuning": {"x": "${UNSET}"}},
             "mcpServers": {"s": {"command": "x", "token": "${UNSET}", "source": {}, "args": null}},
-            "modules": {"wake": true}}"#,
+            "modules": {"fleet": true}}"#,
     );
-    let expected = "mcplServers speech mcpServers.s.source mcpServers.s.token agent.cacheTtl agent.strategy \
-                    agent.speculativePlainSpeech modules.wake";
+    let expected = "mcplServers agent.cacheTtl agent.tuning mcpServers.s.token mcpServers.s.source modules.fleet";
     assert_eq!(recipe.await.unwrap().without_effect.join(" "), expected);
 }
 
@@ -164,6 +171,33 @@ async fn every_key_reaches_the_configuration() {
     assert_eq!((a.spec.request_timeout, a.spec.reconnect), (timeout, Some(Reconnect { interval, max_interval })));
     assert!(matches!(b.spec.endpoint, Endpoint::Url { token: Some(_), bearer: true, .. }));
     assert_eq!((b.spec.reconnect, &b.subscription), (None, &Subscription::Only(["c".into()].into())));
+}
+
+#[tokio::test]
+async fn speech_keys_belong_to_one_agent_and_top_level_keys_to_all() {
+    let Recipe { agents, without_effect, .. } = parse(
+        r##"{"name": "r",
+            "agents": [
+              {"name": "ada", "proseRouting": "locked", "proseLock": "#call", "autoContinue": true,
+               "sameRoundThinkTextPolicy": "private", "refusalHandling": {"autoRewind": true}},
+              {"name": "bo", "proseRouting": "hybrid", "autoContinue": {"maxConsecutive": 20}, "refusalHandling": {"maxRewinds": 5}}],
+            "speech": {"unpromptedChannel": "#notes"}, "conversations": {"idleTtlMs": 1000, "agentPrefix": "c"},
+            "subconscious": {"enabled": true, "systemPrompt": "Skim.", "model": "small", "allowChannelSpeech": true},
+            "modules": {"subagents": {"defaultMaxTokens": 1}}}"##,
+    )
+    .await
+    .unwrap();
+    let own = |a: &AgentConfig| (a.routing, a.prose_lock.clone(), a.auto_continue, a.think_is_private, a.max_rewinds);
+    assert_eq!(own(&agents[0]), (Mode::Locked, Some("#call".into()), 3, true, 3));
+    assert_eq!(own(&agents[1]), (Mode::Hybrid, None, 20, false, 0));
+    for agent in agents {
+        assert_eq!((agent.locus_rule, agent.unprompted_channel.as_deref()), (LocusRule::Delivery, Some("#notes")));
+        assert_eq!((agent.conversations, agent.subagents), (Some(Duration::from_secs(1)), true));
+        let reader = agent.subconscious.unwrap();
+        assert_eq!((&*reader.system_prompt, reader.allow_channel_speech), ("Skim.", true));
+        assert_eq!(reader.model.unwrap().info().id, "small");
+    }
+    assert_eq!(without_effect, ["conversations.agentPrefix", "modules.subagents.defaultMaxTokens"]);
 }
 
 #[test]
