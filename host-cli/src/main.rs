@@ -1,5 +1,6 @@
 //! The `mcpl-host` command.
 
+mod commands;
 mod demo;
 mod logging;
 mod printable;
@@ -29,7 +30,8 @@ struct Cli {
 enum Command {
     /// Start the agents in a recipe and connect their servers
     ///
-    /// Each line that you type is a message to the first agent, and its reply appears here. At the end of input
+    /// Each line that you type is a message to the first agent, and its reply appears here; /help lists the
+    /// commands. At the end of input
     /// (Ctrl-D) the host finishes its turns and exits. Ctrl-C or SIGTERM stops it within 10 seconds.
     ///
     /// Logs go to standard error; RUST_LOG=debug shows more.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::store::SqliteStore;
-use agent_core::{Handle, Host, HostConfig, Module, Post};
+use agent_core::{Handle, Host, HostConfig, HostError, Module};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use crate::commands::Operator;
 use crate::recipe::{Environment, Recipe};
 use crate::signals::StopSignals;
 use crate::terminal::{self, Terminal};
@@ -45,6 +46,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (terminal, input) = (!args.headless).then(Terminal::open).unzip();
     let terminal = terminal.map(Arc::new);
     let modules = terminal.iter().map(|terminal| Arc::clone(terminal) as Arc<dyn Module>).collect();
+    let input = terminal.as_deref().zip(input);
     let ending = serve(HostConfig { servers, modules, ..HostConfig::new(store, agents) }, input, &mut signals).await;
 
     if let Some(terminal) = terminal {
@@ -55,12 +57,14 @@ pub async fn run(args: Args) -> Result<()> {
     ending.map(drop)
 }
 
+type Input<'a> = (&'a Terminal, mpsc::Receiver<String>);
+
 enum Ending {
     EndOfInput,
     Signal,
 }
 
-async fn serve(config: HostConfig, input: Option<mpsc::Receiver<String>>, signals: &mut StopSignals) -> Result<Ending> {
+async fn serve(config: HostConfig, input: Option<Input<'_>>, signals: &mut StopSignals) -> Result<Ending> {
     let host = Host::start(config).await?;
     let outcome = signals.or(converse(host.handle(), input)).await;
     if outcome.is_none() {
@@ -70,13 +74,20 @@ async fn serve(config: HostConfig, input: Option<mpsc::Receiver<String>>, signal
     outcome.map_or(Ok(Ending::Signal), |result| result.map(|()| Ending::EndOfInput))
 }
 
-/// Hands each message to the primary agent, and after the last waits for the turns to finish.
-async fn converse(host: Handle, input: Option<mpsc::Receiver<String>>) -> Result<()> {
-    let Some(mut input) = input else { return std::future::pending().await };
-    while let Some(text) = input.recv().await {
-        host.post(Post { module: terminal::NAME.into(), author: "operator".into(), text, agent: None, wakes: true })
-            .await?;
+/// Acts on each line, and after the last waits for the turns to finish.
+async fn converse(host: Handle, input: Option<Input<'_>>) -> Result<()> {
+    let Some((terminal, mut lines)) = input else { return std::future::pending().await };
+    let operator = Operator { host, module: terminal::NAME };
+    while let Some(line) = lines.recv().await {
+        match operator.enter(&line).await {
+            Ok(answer) => answer.iter().for_each(|answer| terminal.print(answer)),
+            Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => return Err(error),
+            Err(error) => tracing::error!("{error}"),
+        }
     }
-    host.idle().await;
+    operator.host.idle().await;
+    if operator.host.status().is_paused {
+        tracing::warn!("the input ended while the host was paused, so unanswered messages wait for the next start");
+    }
     Ok(())
 }

@@ -41,6 +41,11 @@ impl Terminal {
         (Self { output, streamed }, input)
     }
 
+    /// Shows text that is not the agent's.
+    pub fn print(&self, text: &str) {
+        self.output.send(Print::Line, text);
+    }
+
     /// Waits until everything has been written, and gives the terminal back as it was.
     pub async fn close(&self) {
         self.output.close().await;

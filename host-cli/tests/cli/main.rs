@@ -1,5 +1,6 @@
 //! Drives the built binary through pipes, as a script would.
 
+mod commands;
 mod probe;
 mod recipes;
 mod run;

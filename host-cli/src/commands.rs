@@ -1,0 +1,106 @@
+//! The operator's commands. The terminal, the control API and the console all run them from here.
+
+use std::fmt::Write;
+
+use agent_core::store::MessageId;
+use agent_core::{AgentStatus, Handle, Post, Status};
+use anyhow::{Result, bail, ensure};
+
+const HELP: &str = "\
+/status           show what the agents and servers are doing
+/pause            let running turns finish and start no more; messages are kept
+/resume           start turns again
+/stop [AGENT]     interrupt the running turn (of every agent, if none is named)
+/nudge [AGENT]    wake the agent with no message
+/unstick [AGENT]  hide the agent's latest exchange and run that turn again
+/help             show this list
+//TEXT            send a message that starts with a slash";
+
+/// The operator, at one surface.
+#[derive(Clone)]
+pub struct Operator {
+    pub host: Handle,
+    /// The module that may show the replies.
+    pub module: &'static str,
+}
+
+impl Operator {
+    /// Acts on a typed line. A command has an answer; anything else is a message to the primary agent, and has none.
+    pub async fn enter(&self, line: &str) -> Result<Option<String>> {
+        let text = match line.strip_prefix('/') {
+            Some(command) if !command.starts_with('/') => return self.command(command).await.map(Some),
+            escaped => escaped.unwrap_or(line),
+        };
+        self.send(text, None).await.map(|_| None)
+    }
+
+    /// Gives an agent a message, whatever it starts with.
+    pub async fn send(&self, text: &str, agent: Option<String>) -> Result<MessageId> {
+        ensure!(!text.trim().is_empty(), "the message is empty");
+        let post =
+            Post { module: self.module.into(), author: "operator".into(), text: text.into(), agent, wakes: true };
+        Ok(self.host.post(post).await?)
+    }
+
+    async fn command(&self, command: &str) -> Result<String> {
+        let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+        let agent = Some(rest.trim()).filter(|agent| !agent.is_empty());
+        let when = if self.host.status().is_paused { " after /resume" } else { "" };
+        Ok(match name {
+            "status" | "pause" | "resume" | "help" if agent.is_some() => bail!("/{name} takes nothing after it"),
+            "status" => describe(&self.host.status()),
+            "help" => HELP.into(),
+            "pause" => {
+                self.host.set_paused(true);
+                "Paused. Running turns finish, and messages wait for /resume.".into()
+            }
+            "resume" => {
+                self.host.set_paused(false);
+                "Running.".into()
+            }
+            "stop" => match self.host.interrupt(agent)? {
+                0 => "No turn is running.".into(),
+                1 => "Stopping the turn.".into(),
+                turns => format!("Stopping {turns} turns."),
+            },
+            "nudge" => {
+                self.host.nudge(self.module, agent).await?;
+                format!("The agent will wake{when}.")
+            }
+            "unstick" => {
+                self.host.unstick(self.module, agent).await?;
+                format!("The latest turn, if there was one, will run again{when}.")
+            }
+            _ => bail!(
+                "/{name} is not a command, and nothing was sent. /help lists them; //{name} sends it as a message"
+            ),
+        })
+    }
+}
+
+fn describe(status: &Status) -> String {
+    let mut text = String::from(if status.is_paused { "The host is paused." } else { "The host is running." });
+    for agent in &status.agents {
+        let _ = write!(text, "\nagent {} ({}): {}", agent.name, agent.model, activity(agent));
+    }
+    for server in &status.servers {
+        let state = if server.is_connected { "connected" } else { "not connected" };
+        let _ = write!(text, "\nserver {}: {state}, tools: {}", server.id, server.tools);
+    }
+    text
+}
+
+fn activity(AgentStatus { activity, .. }: &AgentStatus) -> String {
+    let mut text = match (&activity.turn, activity.asleep_until) {
+        (Some(turn), _) => format!("in turn {turn}"),
+        (None, Some(until)) => format!("asleep until {until:.0}"),
+        (None, None) => "idle".into(),
+    };
+    for (label, count) in [("waiting", activity.waiting), ("parked", activity.parked), ("drafts", activity.open_drafts)]
+    {
+        if count > 0 {
+            let _ = write!(text, ", {label}: {count}");
+        }
+    }
+    text
+}
