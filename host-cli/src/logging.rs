@@ -39,8 +39,7 @@ impl Write for Sink {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = redact(&String::from_utf8_lossy(event));
         if !DIVERSION.get().is_some_and(|show| show(&line)) {
-            // There is nowhere to report that standard error has gone.
-            let _ = io::stderr().write_all(line.as_bytes());
+            crate::stderr::write(&line);
         }
         Ok(event.len())
     }

@@ -10,6 +10,7 @@ mod room;
 mod run;
 mod secrets;
 mod signals;
+mod stderr;
 mod terminal;
 mod web_guard;
 
@@ -48,13 +49,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    let status = match execute(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", secrets::redact(&format!("{error:#}")));
+            stderr::write(&secrets::redact(&format!("error: {error:#}\n")));
             ExitCode::FAILURE
         }
-    }
+    };
+    stderr::flush();
+    status
 }
 
 fn execute(command: Command) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! Drives the built binary through pipes, as a script would.
 
 mod commands;
+mod logs;
 mod probe;
 mod recipes;
 mod run;

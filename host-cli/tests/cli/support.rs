@@ -41,16 +41,19 @@ impl Folder {
         self.0.path().join(name)
     }
 
-    /// Starts the binary with only `PATH` and `env` in its environment.
+    /// Starts the binary with only `PATH` and `env` in its environment, and reads its log.
     pub fn start(&self, args: &[&str], env: &[(&str, &str)]) -> Running {
+        let mut running = self.start_unread(args, env);
+        running.read_log();
+        running
+    }
+
+    pub fn start_unread(&self, args: &[&str], env: &[(&str, &str)]) -> Running {
         let mut command = Command::new(BINARY);
         command.args(args).current_dir(&self.0).env_clear().envs(env.iter().copied());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (sender, stderr) = channel();
-        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
-        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line + "\n")));
-        Running { child, stderr, log: String::new() }
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Running { child, stderr: channel().1, log: String::new() }
     }
 
     pub fn start_host(&self, env: &[(&str, &str)]) -> Running {
@@ -92,6 +95,13 @@ impl Folder {
 }
 
 impl Running {
+    pub fn read_log(&mut self) {
+        let (sender, stderr) = channel();
+        let lines = BufReader::new(self.child.stderr.take().unwrap()).lines();
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line + "\n")));
+        self.stderr = stderr;
+    }
+
     pub fn send(&mut self, input: &str) {
         self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
     }
