@@ -117,6 +117,7 @@ impl Handle {
             RunState::Stopping => {}
             _ => *state = if is_paused { RunState::Paused } else { RunState::Running },
         });
+        self.hub.store_pause(is_paused);
     }
 
     /// Waits until each agent has run every turn that is due. Timers and later retries are not waited for.

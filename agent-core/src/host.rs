@@ -62,6 +62,9 @@ impl Host {
         let stored: BTreeMap<String, String> = store.state(HOST_OWNER).await?.into_iter().collect();
         let hub =
             Arc::new(Hub::new(load_state(&stored, &store, agents, &servers)?, store, Modules::new(modules), clock));
+        if stored.contains_key(crate::hub::PAUSED_KEY) {
+            hub.store_pause(false);
+        }
 
         let (ports, mut agents) = (hub.lock().agents.clone(), Vec::new());
         for port in ports {

@@ -27,6 +27,8 @@ use crate::tune_out::TuneOut;
 
 /// The owner of stored state that is no agent's. No agent has this name.
 pub(crate) const HOST_OWNER: &str = "";
+/// Tells whoever reads the store why no turn starts. A pause ends with its run.
+pub(crate) const PAUSED_KEY: &str = "paused";
 
 pub(crate) struct Hub {
     state: Mutex<State>,
@@ -92,6 +94,11 @@ pub(crate) struct Link {
 }
 
 impl Hub {
+    pub fn store_pause(&self, is_paused: bool) {
+        let since = is_paused.then(|| self.clock.now());
+        drop(self.store.commit(vec![crate::store::Write::set(&HOST_OWNER.into(), PAUSED_KEY, since.as_ref())]));
+    }
+
     pub fn new(state: State, store: Arc<dyn Store>, modules: Modules, clock: Clock) -> Self {
         Self {
             state: Mutex::new(state),

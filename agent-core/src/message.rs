@@ -1,6 +1,7 @@
 //! A row of an agent's inbox: a message, or a wake that the host keeps for it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use channel_registry::ChannelRef;
 use jiff::Timestamp;
@@ -13,6 +14,7 @@ use serde_json::Value;
 use crate::cause::{Cause, OpenedBy, Reason, Source};
 use crate::content::{header, shown};
 use crate::model::Part;
+use crate::store::{Arrival, Write, encode};
 use crate::wake::Decision;
 
 /// A place to post: a channel, and the thread in it where there is one.
@@ -86,6 +88,11 @@ impl Message {
     /// A notice that waits for the agent's next turn.
     pub(crate) fn notice(notice: Notice, now: Timestamp) -> Self {
         Self { wakes_at: None, ..Self::wake(Reason::Notice, notice, now) }
+    }
+
+    /// The write that puts it in an inbox.
+    pub(crate) fn admit(&self, inbox: Arc<str>, fingerprint: Option<[u8; 16]>) -> Write {
+        Write::Admit(Arrival { agent: inbox, fingerprint, external_id: self.external_id.clone(), body: encode(self) })
     }
 
     /// Whether its content is from outside, and not the host's own words.

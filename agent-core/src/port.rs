@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::config::AgentConfig;
 use crate::message::{Destination, Message};
-use crate::store::{Arrival, Store, Write, encode};
+use crate::store::{Store, Write};
 
 /// All that a reader may call, and no other agent.
 pub(crate) const READER_TOOLS: [&str; 3] = ["deliver_summary", "cancel_tuneout", SPEAK_TOOL];
@@ -101,7 +101,7 @@ impl Port {
 
     /// The write that puts a message in its inbox. [`ring`](Self::ring) once that is queued.
     pub fn admit(&self, message: &Message, fingerprint: Option<[u8; 16]>) -> Write {
-        Write::Admit(Arrival { agent: self.inbox.clone(), fingerprint, body: encode(message) })
+        message.admit(self.inbox.clone(), fingerprint)
     }
 
     pub fn ring(&self) {

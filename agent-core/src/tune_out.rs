@@ -18,7 +18,7 @@ use crate::port::Role;
 use crate::runs::{RUN_TIMEOUT, Task};
 use crate::store::{InboxRow, MessageId, StoreError, Write, decode, encode};
 
-const RECORD_KEY: &str = "tune-out:";
+pub(crate) const RECORD_KEY: &str = "tune-out:";
 /// The least time between two looks of a reader.
 const READER_REST: Duration = Duration::from_secs(60);
 

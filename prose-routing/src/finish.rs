@@ -30,6 +30,8 @@ pub struct Finished<D> {
     pub ledger: Vec<Piece<D>>,
     /// The notices not yet taken, then the receipt or the note that the turn ended early.
     pub notices: Vec<Notice>,
+    /// That receipt or note, if the turn has one.
+    pub receipt: Option<Notice>,
     /// The turn that follows, if one does. Its cause says why; give it to [`Router::open`](crate::Router::open).
     pub follow_on: Option<Opening<D>>,
     /// The self-wake that `skip_reply` asked for. Any other wake cancels it.
@@ -51,7 +53,8 @@ impl<D: Clone + Eq> Routing<'_, D> {
         self.decide_written();
 
         let mut notices = self.take_notices();
-        notices.extend(report::closing(&ending, self.turn, &mut self.router.drafts, self.channels));
+        let receipt = report::closing(&ending, self.turn, &mut self.router.drafts, self.channels);
+        notices.extend(receipt.clone());
         let mut cause = self.next_cause(&ending);
         if cause.is_some() && self.router.follow_ons >= MAX_FOLLOW_ONS {
             cause = None;
@@ -65,6 +68,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         let spoken = ledger.iter().filter(|piece| piece.form != Form::Resend && !piece.text.is_empty());
         Finished {
             notices,
+            receipt,
             follow_on: cause.map(|cause| Opening { cause, kind, locus, latest_inbound: None }),
             wake_in_seconds: self.turn.wake_in_seconds,
             text: spoken.map(|piece| piece.text.as_str()).collect::<Vec<_>>().join("\n"),

@@ -104,6 +104,11 @@ impl<D: Clone + Eq> Turn<D> {
         &self.locus
     }
 
+    /// Whether the agent has called `skip_reply`.
+    pub fn is_skipped(&self) -> bool {
+        self.is_skipped
+    }
+
     /// Every piece that has been routed so far.
     pub fn ledger(&self) -> &[Piece<D>] {
         &self.ledger

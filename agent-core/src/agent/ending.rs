@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use prose_routing::{Ending, Fate, Finished, Notice, Opening, Piece, one_line};
-use serde::Serialize;
+use prose_routing::{Ending, Fate, Finished, Notice, Opening, one_line};
 
 use super::recovery::{LAST_TURN_KEY, TURN_KEY};
 use super::turn::{Cut, End, Turn};
@@ -12,8 +11,8 @@ use super::{Agent, LastTurn};
 use crate::cause::Reason;
 use crate::hub::RunState;
 use crate::message::{Destination, Follows, Message};
-use crate::model::{ErrorKind, ModelError, Usage};
-use crate::module::TurnContext;
+use crate::model::{ErrorKind, ModelError};
+use crate::record::{TurnEnding, TurnRecord};
 use crate::store::{MessageId, StoreError};
 use crate::trace::Trace;
 
@@ -25,16 +24,6 @@ pub(crate) struct Ended {
     pub failure: Option<String>,
     /// Word of posts that went wrong too late for the agent to read it.
     pub unread: Vec<Notice>,
-}
-
-/// What the ledger keeps of a turn.
-#[derive(Serialize)]
-struct Record<'a> {
-    context: &'a TurnContext,
-    ended_at: Timestamp,
-    failure: Option<&'a str>,
-    usage: Usage,
-    pieces: &'a [Piece<Destination>],
 }
 
 impl Turn<'_> {
@@ -52,21 +41,34 @@ impl Turn<'_> {
             Ok(End::Tool) => Some(Ending::ByTool),
             Ok(End::CutOff) => Some(Ending::CutOff),
         };
+        let mut retry_at = None;
         match &result {
             Err(Cut::Halted) if is_stopping => {}
             Ok(_) | Err(Cut::Halted) => {
                 self.agent.inbox.close(self.state.wakes.iter().copied(), &mut self.agent.journal)
             }
-            Err(cut) => self.put_off(cut),
+            Err(cut) => retry_at = self.put_off(cut),
         }
         self.flush_notices();
         self.stage();
         let mut closing = Vec::new();
         if let Some(ending) = ending {
+            let how = match &ending {
+                Ending::Completed if self.state.routing.is_skipped() => TurnEnding::Skipped,
+                Ending::Completed => TurnEnding::Completed,
+                Ending::ByTool => TurnEnding::ByTool,
+                Ending::CutOff => TurnEnding::CutOff,
+                Ending::Interrupted => TurnEnding::Interrupted,
+                Ending::Failed(reason) => TurnEnding::Failed { reason: reason.clone(), retry_at },
+            };
             let finished = self.route(|routing| routing.finish(ending));
             closing = finished.notices.clone();
             self.unread.extend(closing.iter().filter(|notice| !notice.quotes().is_empty()).cloned());
-            self.conclude(finished, &mut ended);
+            let mut record = self.record(&finished.ledger, how);
+            record.receipt = finished.receipt.as_ref().map(Notice::to_string);
+            let others = closing.iter().filter(|&notice| Some(notice) != finished.receipt.as_ref());
+            record.notices.extend(others.map(Notice::to_string));
+            self.conclude(finished, record, &mut ended);
         }
         if let Err(error) = self.agent.journal.commit().await {
             let notices: Vec<_> = closing.iter().map(Notice::as_str).collect();
@@ -76,8 +78,8 @@ impl Turn<'_> {
         ended
     }
 
-    fn conclude(&mut self, finished: Finished<Destination>, ended: &mut Ended) {
-        let Finished { ledger, notices, follow_on, wake_in_seconds, text, if_rewound } = finished;
+    fn conclude(&mut self, finished: Finished<Destination>, mut record: TurnRecord, ended: &mut Ended) {
+        let Finished { ledger, notices, follow_on, wake_in_seconds, text, if_rewound, .. } = finished;
         let (now, agent, context) = (self.agent.hub.clock.now(), &mut *self.agent, &self.state.context);
         if agent.port.is_ephemeral() {
             let returned = ledger.iter().filter(|piece| piece.fate == Fate::Returned).map(|piece| piece.text.as_str());
@@ -86,8 +88,7 @@ impl Turn<'_> {
             agent.hub.modules.turn_spoke(agent.port.name(), &text, context);
         }
         agent.journal.tell(notices);
-        let (failure, usage) = (ended.failure.as_deref(), self.state.usage);
-        agent.journal.end_turn(if_rewound, &Record { context, ended_at: now, failure, usage, pieces: &ledger });
+        agent.journal.end_turn(if_rewound);
 
         let is_paused = *agent.hub.run_state.borrow() == RunState::Paused;
         let is_unasked = |opening: &Opening<_>| matches!(opening.cause, prose_routing::Cause::AutoContinue { .. });
@@ -97,6 +98,7 @@ impl Turn<'_> {
                 prose_routing::Cause::Asked => Reason::Asked,
                 _ => Reason::AutoContinue,
             };
+            record.follow_on = Some(reason);
             let follows = Follows { opened_by: context.opened_by.clone(), opening: Some(opening) };
             agent.wake_itself(
                 Message { follows: Some(follows.into()), ..Message::wake(reason, None, now) },
@@ -114,18 +116,22 @@ impl Turn<'_> {
         agent.memory.last_turn_at = Some(now);
         agent.stage_memory();
         agent.journal.unset(TURN_KEY);
+        self.store_record(record);
     }
 
-    fn put_off(&mut self, cut: &Cut) {
+    /// Says when the turn is tried again, if a time is set.
+    fn put_off(&mut self, cut: &Cut) -> Option<Timestamp> {
         let ((conversation_id, turn_id), reason) = (self.ids(), cut.to_string());
         let may_pass = !matches!(cut, Cut::Model(ModelError { kind: ErrorKind::Permanent, .. }));
-        let next = match self.agent.inbox.put_off(&self.state.wakes, may_pass) {
+        let wait = self.agent.inbox.put_off(&self.state.wakes, may_pass && !self.agent.port.is_ephemeral());
+        let next = match wait {
             _ if self.agent.port.is_ephemeral() => "It is not tried again.".to_owned(),
             Some(wait) => format!("It will be tried again in {} min.", wait.as_secs() / 60),
             None => "It will be tried again at the next message there, or after a restart.".to_owned(),
         };
         tracing::error!(agent = %conversation_id, "a turn failed: {}. {next}", one_line(reason.trim_end_matches('.')));
         self.agent.hub.trace(Trace::InferenceFailed { conversation_id, turn_id, reason });
+        wait.map(|wait| self.agent.hub.clock.after(wait))
     }
 }
 

@@ -85,9 +85,8 @@ impl Journal {
         notices.into_iter().for_each(|notice| self.append(Entry::User(vec![Part::Text(notice.into())])));
     }
 
-    pub fn end_turn(&mut self, if_rewound: Notice, record: &impl Serialize) {
+    pub fn end_turn(&mut self, if_rewound: Notice) {
         self.push(Row::TurnEnd(if_rewound.into()));
-        self.stage(Write::Ledger { agent: self.agent.clone(), record: encode(record) });
     }
 
     pub fn set(&mut self, key: &str, value: &impl Serialize) {

@@ -8,6 +8,7 @@ mod inbox;
 mod journal;
 mod opening;
 mod presence;
+mod recording;
 mod recovery;
 mod response;
 mod speech;
@@ -28,6 +29,8 @@ pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 use self::inbox::{Inbox, Waiting};
 use self::journal::Journal;
+#[cfg(feature = "sqlite")]
+pub(crate) use self::recovery::{ASLEEP_KEY, DRAFT_KEY, TURN_KEY};
 use self::tools::Toolset;
 use self::turn::{Turn, TurnState};
 use crate::cause::{OpenedBy, Reason, Source};

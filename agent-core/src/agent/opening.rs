@@ -6,6 +6,7 @@ use prose_routing::{Admission, Incoming, LocusRule, Notice, Settings, Speaker, T
 
 use super::Agent;
 use super::inbox::Waiting;
+use super::recording::Notes;
 use super::speech::Names;
 use super::turn::{Turn, TurnState};
 use crate::cause::{OpenedBy, Reason};
@@ -38,6 +39,7 @@ impl<'a> Turn<'a> {
             memory.router.open(memory.turns, &settings, opening, &names)
         };
         let state = TurnState {
+            notes: Notes::new(&agent.port, opened_by.causes()[0].timestamp),
             // Random as well as counted, since a crash can undo the count after a server has seen the id.
             context: TurnContext { turn_id: format!("turn-{}-{:08x}", memory.turns, fastrand::u32(..)), opened_by },
             wakes,
@@ -119,6 +121,7 @@ impl<'a> Turn<'a> {
             () => journal.append(Entry::User(content)),
         }
         inbox.mark_read(id, journal);
+        self.state.notes.read.push(id);
     }
 }
 

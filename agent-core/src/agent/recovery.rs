@@ -15,8 +15,10 @@ use crate::port::Port;
 use crate::store::{StoreError, decode};
 
 const MEMORY_KEY: &str = "memory";
-const DRAFT_KEY: &str = "draft:";
-pub(super) const TURN_KEY: &str = "turn";
+/// When the latest sleep ends, for whoever reads the store.
+pub(crate) const ASLEEP_KEY: &str = "asleep-until";
+pub(crate) const DRAFT_KEY: &str = "draft:";
+pub(crate) const TURN_KEY: &str = "turn";
 pub(super) const LAST_TURN_KEY: &str = "last-turn";
 
 const UNDER_WAY: &str = "The host restarted while this call was under way, so its outcome is unknown. \

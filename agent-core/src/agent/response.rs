@@ -85,6 +85,7 @@ impl Turn<'_> {
 
     async fn attempt(&mut self, draft: &mut Draft) -> Result<Stop, Cut> {
         let gate = self.agent.gate.clone();
+        gate.stopwatch.mark(|at| &mut at.request);
         let mut events = self.agent.journal.respond();
         let mut halted = std::pin::pin!(gate.halted().fuse());
         loop {
@@ -109,6 +110,7 @@ impl Turn<'_> {
                 self.state.usage += usage;
                 return Ok(stop);
             }
+            gate.stopwatch.mark(|at| &mut at.first_token);
             if let Event::Text { text, .. } = &event {
                 self.show_writing(Writing::Text(text));
             }

@@ -62,25 +62,24 @@ impl Turn<'_> {
             match step {
                 Step::Offer(piece) => self.offer(&piece),
                 Step::Post(piece, to) => {
-                    let delivery = self.post(&piece.text, &to).await;
-                    self.route(|routing| routing.posted(piece.id, delivery));
+                    let outcome = self.post(&piece.text, &to).await;
+                    if let Outcome::Delivered { message_id: Some(id), .. } = &outcome {
+                        self.state.notes.post_ids.push((piece.id.index, id.clone()));
+                    }
+                    self.route(|routing| routing.posted(piece.id, delivery(outcome)));
                 }
             }
         }
     }
 
-    pub async fn post(&mut self, text: &str, to: &Destination) -> Delivery {
+    pub async fn post(&mut self, text: &str, to: &Destination) -> Outcome {
         self.stage();
-        match self.agent.gate.publish(to, text, Via::Speech(&mut self.state.notices), &mut self.agent.journal).await {
-            Outcome::Delivered { partial: false, .. } => {
-                self.outgoing.delivered(&to.channel, text);
-                Delivery::Delivered
-            }
-            Outcome::Delivered { partial: true, .. } => Delivery::Unknown("the server posted only part of it".into()),
-            outcome if outcome.is_notified() => Delivery::SentUnconfirmed,
-            Outcome::Failed { reason, .. } => Delivery::Failed(reason),
-            Outcome::Unknown { reason, .. } => Delivery::Unknown(reason),
+        let via = Via::Speech(&mut self.state.notices);
+        let outcome = self.agent.gate.publish(to, text, via, &mut self.agent.journal).await;
+        if matches!(outcome, Outcome::Delivered { partial: false, .. }) {
+            self.outgoing.delivered(&to.channel, text);
         }
+        outcome
     }
 
     fn offer(&mut self, piece: &Piece<Destination>) {
@@ -160,5 +159,15 @@ impl Channels<Destination> for Names<'_> {
             Err(error @ NameError::InboundOnly(_)) => Target::InboundOnly(self.explain(target, &error, false)),
             Err(error) => Target::NoMatch(self.explain(target, &error, false)),
         }
+    }
+}
+
+pub(super) fn delivery(outcome: Outcome) -> Delivery {
+    match outcome {
+        Outcome::Delivered { partial: false, .. } => Delivery::Delivered,
+        Outcome::Delivered { partial: true, .. } => Delivery::Unknown("the server posted only part of it".into()),
+        outcome if outcome.is_notified() => Delivery::SentUnconfirmed,
+        Outcome::Failed { reason, .. } => Delivery::Failed(reason),
+        Outcome::Unknown { reason, .. } => Delivery::Unknown(reason),
     }
 }

@@ -12,6 +12,7 @@ use super::Agent;
 use super::ending::Ended;
 use super::gate::Outgoing;
 use super::presence::{Lifecycle, Typing};
+use super::recording::Notes;
 use super::recovery::TURN_KEY;
 use super::response::Finished;
 use super::tools::Toolset;
@@ -51,6 +52,7 @@ pub(super) struct TurnState {
     pub rounds: usize,
     pub rewinds: u32,
     pub usage: Usage,
+    pub notes: Notes,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,6 +88,7 @@ impl<'a> Turn<'a> {
             agent.port.signals.send_if_modified(|signals| std::mem::take(&mut signals.interrupt));
         }
         agent.report(Some(state.context.turn_id.clone()), None);
+        agent.gate.stopwatch.set(state.notes.timings);
         let outgoing = Outgoing::new(agent.gate.clone(), state.context.turn_id.clone());
         Self { agent, state, outgoing, typing: Typing::default(), unread: Vec::new() }
     }
@@ -116,6 +119,7 @@ impl<'a> Turn<'a> {
 
     /// Stages the turn's state, so that the next commit records whatever is about to be done.
     pub fn stage(&mut self) {
+        self.state.notes.timings = self.agent.gate.stopwatch.read();
         self.agent.journal.set(TURN_KEY, &self.state);
         self.agent.stage_memory();
     }
@@ -127,7 +131,9 @@ impl<'a> Turn<'a> {
 
     pub fn flush_notices(&mut self) {
         let about_speech = self.route(|routing| routing.take_notices());
-        self.agent.journal.tell(self.state.notices.drain(..).chain(about_speech.iter().map(Notice::to_string)));
+        let told: Vec<_> = self.state.notices.drain(..).chain(about_speech.iter().map(Notice::to_string)).collect();
+        self.agent.journal.tell(&told);
+        self.state.notes.notices.extend(told);
         self.unread.extend(about_speech);
     }
 
@@ -180,6 +186,7 @@ impl<'a> Turn<'a> {
         let open =
             |call: &super::response::Call| OpenCall { id: call.id.clone(), is_send: toolset.is_send(&call.name) };
         self.state.open_calls = calls.iter().map(open).collect();
+        self.state.notes.tools.extend(calls.iter().map(|call| call.name.clone()));
         self.state.rounds += 1;
         let (is_final, most) = (calls.is_empty() && stop != Stop::Paused, self.agent.port.config.limits.tool_rounds);
         if is_final {

@@ -16,7 +16,7 @@ use crate::content::parts;
 use crate::hub::State;
 use crate::message::{Destination, Message};
 use crate::port::Port;
-use crate::store::{Arrival, MessageId, Stored, Write, digest, encode};
+use crate::store::{MessageId, Stored, Write, digest};
 use crate::trace::Trace;
 use crate::wake::{Decision, Effect, Ground};
 
@@ -128,7 +128,7 @@ impl ServerTask {
             place(&state, &mut message);
             let Some((inbox, port)) = self.inbox_for(&mut state, &message, &mut writes) else { continue };
             to_ring.extend(port.filter(|_| message.wakes_at.is_some()));
-            writes.push(Write::Admit(Arrival { agent: inbox, fingerprint, body: encode(&message) }));
+            writes.push(message.admit(inbox, fingerprint));
         }
         room.send(Batch { stored: hub.store.commit(writes), owed });
         to_ring.dedup_by(|a, b| Arc::ptr_eq(a, b));

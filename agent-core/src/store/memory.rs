@@ -52,7 +52,7 @@ impl Store for MemoryStore {
 }
 
 impl Contents {
-    fn admit(&mut self, Arrival { agent, fingerprint, body }: Arrival) -> Option<MessageId> {
+    fn admit(&mut self, Arrival { agent, fingerprint, body, .. }: Arrival) -> Option<MessageId> {
         if fingerprint.is_some_and(|fingerprint| !self.fingerprints.insert(fingerprint)) {
             return None;
         }

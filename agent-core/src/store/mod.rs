@@ -1,8 +1,12 @@
 //! Durable storage. A store holds JSON text and knows nothing of what it means.
 
+#[cfg(feature = "sqlite")]
+mod archive;
 mod memory;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod story;
 
 use std::sync::Arc;
 
@@ -10,9 +14,13 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+#[cfg(feature = "sqlite")]
+pub use archive::{Archive, HistoryRow, NumberedTurn};
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+#[cfg(feature = "sqlite")]
+pub use story::{DraftNow, Lookup, MessageStatus, Story};
 
 /// Where messages, histories and decisions are kept.
 ///
@@ -51,6 +59,8 @@ pub struct Arrival {
     pub agent: Arc<str>,
     /// Equal for two deliveries of one message.
     pub fingerprint: Option<[u8; 16]>,
+    /// The server's id for the message, by which an operator looks it up.
+    pub external_id: Option<String>,
     pub body: String,
 }
 
@@ -68,8 +78,8 @@ pub enum Write {
     Admit(Arrival),
     /// Appends to an agent's history. A row that starts a window makes the earlier ones needless for requests.
     History { agent: Arc<str>, entry: String, starts_window: bool },
-    /// Appends the record of a finished turn: its causes, and each piece of speech with its fate.
-    Ledger { agent: Arc<str>, record: String },
+    /// Appends the record of a finished turn, to be found by any of its messages or by the id of any of its posts.
+    Ledger { agent: Arc<str>, record: String, messages: Vec<MessageId>, posts: Vec<String> },
     /// Sets a key, or with `None` removes it.
     State { owner: Arc<str>, key: String, value: Option<String> },
     /// The message is now in the agent's history.

@@ -8,10 +8,14 @@ use tokio::sync::oneshot;
 
 use super::{Arrival, InboxRow, MessageId, Store, StoreError, Stored, Write};
 
+pub(super) const DATABASE: &str = "host.db";
+pub(super) const FORMAT: usize = MIGRATIONS.len();
+
 /// Entry `n` takes a database from format version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE,
-                           hidden INTEGER NOT NULL DEFAULT 0, body TEXT NOT NULL);
+                           hidden INTEGER NOT NULL DEFAULT 0, external_id TEXT, body TEXT NOT NULL);
+    CREATE INDEX messages_by_external_id ON messages (external_id) WHERE external_id NOT NULL;
     CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, read INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX inbox_by_agent ON inbox (agent);
     CREATE TABLE history (id INTEGER PRIMARY KEY, agent TEXT NOT NULL,
@@ -19,6 +23,9 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX history_windows ON history (agent) WHERE starts_window;
     CREATE INDEX history_by_agent ON history (agent);
     CREATE TABLE ledger (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, record TEXT NOT NULL);
+    CREATE INDEX ledger_by_agent ON ledger (agent);
+    CREATE TABLE ledger_messages (message INTEGER, turn INTEGER, PRIMARY KEY (message, turn)) WITHOUT ROWID;
+    CREATE TABLE ledger_posts (post TEXT, turn INTEGER, PRIMARY KEY (post, turn)) WITHOUT ROWID;
     CREATE TABLE state (owner TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
 "];
 
@@ -58,7 +65,7 @@ impl SqliteStore {
             TryLockError::Error(error) => error.to_string(),
         })?;
         // A directory that was already there may be open to others. SQLite gives its other files this one's mode.
-        let file = directory.join("host.db");
+        let file = directory.join(DATABASE);
         private.append(true).create(true).open(&file)?;
         let mut database = Connection::open(file)?;
         migrate(&mut database, MIGRATIONS)?;
@@ -135,13 +142,19 @@ impl From<rusqlite::Error> for StoreError {
     }
 }
 
-fn migrate(database: &mut Connection, migrations: &[&str]) -> Result<(), StoreError> {
+/// The database's format version, unless that is beyond `newest`.
+pub(super) fn format_of(database: &Connection, newest: usize) -> Result<usize, StoreError> {
     let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let Some(due) = migrations.get(version as usize..) else {
+    if version as usize > newest {
         return Err(StoreError(format!("it has format version {version}, from a newer mcpl-host; upgrade to open it")));
-    };
+    }
+    Ok(version as usize)
+}
+
+fn migrate(database: &mut Connection, migrations: &[&str]) -> Result<(), StoreError> {
+    let version = format_of(database, migrations.len())?;
     database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-    for (migration, next) in due.iter().zip(version + 1..) {
+    for (migration, next) in migrations.iter().zip(1u32..).skip(version) {
         let transaction = database.transaction()?;
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", next)?;
@@ -168,9 +181,11 @@ fn in_transaction(database: &Connection) -> rusqlite::Result<()> {
     if database.is_autocommit() { database.execute_batch("BEGIN") } else { Ok(()) }
 }
 
-fn admit(database: &Connection, Arrival { agent, fingerprint, body }: &Arrival) -> rusqlite::Result<Option<MessageId>> {
-    let insert = "INSERT INTO messages (agent, fingerprint, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
-    if database.prepare_cached(insert)?.execute(params![agent, fingerprint, body])? == 0 {
+fn admit(database: &Connection, arrival: &Arrival) -> rusqlite::Result<Option<MessageId>> {
+    let Arrival { agent, fingerprint, external_id, body } = arrival;
+    let insert =
+        "INSERT INTO messages (agent, fingerprint, external_id, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
+    if database.prepare_cached(insert)?.execute(params![agent, fingerprint, external_id, body])? == 0 {
         return Ok(None);
     }
     let id = database.last_insert_rowid();
@@ -187,8 +202,13 @@ fn apply(database: &Connection, write: &Write) -> rusqlite::Result<Option<Option
             "INSERT INTO history (agent, starts_window, entry) VALUES (?, ?, ?)",
             &[agent, starts_window, entry],
         ),
-        Write::Ledger { agent, record } => {
-            execute("INSERT INTO ledger (agent, record) VALUES (?, ?)", &[agent, record])
+        Write::Ledger { agent, record, messages, posts } => {
+            execute("INSERT INTO ledger (agent, record) VALUES (?, ?)", &[agent, record])?;
+            let turn = database.last_insert_rowid();
+            for message in messages {
+                execute("REPLACE INTO ledger_messages VALUES (?, ?)", &[&message.0, &turn])?;
+            }
+            posts.iter().try_fold(0, |_, post| execute("REPLACE INTO ledger_posts VALUES (?, ?)", &[post, &turn]))
         }
         Write::State { owner, key, value: Some(value) } => {
             execute("REPLACE INTO state VALUES (?, ?, ?)", &[owner, key, value])
@@ -228,7 +248,7 @@ mod tests {
         let store = SqliteStore::open(directory.path()).unwrap();
         store.run(|database| database.execute_batch("DROP TABLE ledger")).await.unwrap();
         let entry = |entry: &str| Write::History { agent: "a".into(), entry: entry.into(), starts_window: false };
-        let record = Write::Ledger { agent: "a".into(), record: "{}".into() };
+        let record = Write::Ledger { agent: "a".into(), record: "{}".into(), messages: vec![], posts: vec![] };
         store.commit(vec![entry("lost"), record]).await.unwrap_err();
         store.commit(vec![entry("kept")]).await.unwrap();
         assert_eq!(store.history("a").await.unwrap(), ["kept"]);

@@ -13,7 +13,12 @@ async fn on_each_store(check: impl AsyncFn(&dyn Store)) {
 }
 
 fn arrival(agent: &str, fingerprint: Option<u8>, body: &str) -> Write {
-    Write::Admit(Arrival { agent: agent.into(), fingerprint: fingerprint.map(|byte| [byte; 16]), body: body.into() })
+    Write::Admit(Arrival {
+        agent: agent.into(),
+        fingerprint: fingerprint.map(|byte| [byte; 16]),
+        external_id: None,
+        body: body.into(),
+    })
 }
 
 fn entry(agent: &str, entry: &str) -> Write {

@@ -104,7 +104,7 @@ impl Drop for EarlyCall {
 
 impl Wire {
     fn admit(&self, channel: ChannelRef) -> Option<Recipient> {
-        let Gate { hub, speaker } = &self.gate;
+        let Gate { hub, speaker, .. } = &self.gate;
         if !speaker.config.speculative_channel_chunks || self.gate.is_halted() {
             return None;
         }
@@ -116,7 +116,7 @@ impl Wire {
 
     /// Queued and not awaited: an early chunk waits for no disk.
     fn store_record(&mut self, to: &ChannelRef, chunk: &Chunk<'_>) {
-        let Gate { hub, speaker } = &self.gate;
+        let Gate { hub, speaker, .. } = &self.gate;
         let key = format!("{RECORD_KEY}{}:{}", to.server, chunk.stream_id);
         let record = Record { channel: hub.lock().describe(to), words: chunk.content.to_owned() };
         drop(speaker.store.commit(vec![Write::set(&speaker.key, &key, Some(&record))]));
@@ -154,6 +154,7 @@ impl speculative_publish::Gate for Wire {
             }
         }
         if chunk.seq == 0 {
+            self.gate.stopwatch.mark(|at| &mut at.first_chunk);
             self.store_record(&to.channel, &chunk);
         }
         Sent::Yes

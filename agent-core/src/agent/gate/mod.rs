@@ -17,6 +17,7 @@ pub(super) use early::{EarlyCall, notice_after_crash};
 pub(super) use outgoing::Outgoing;
 
 use super::journal::Journal;
+use super::recording::Stopwatch;
 use super::tools::PUBLISH_TOOL;
 use crate::hub::{Hub, Link, State};
 use crate::message::Destination;
@@ -29,6 +30,7 @@ use crate::trace::{Logged, Trace};
 pub(super) struct Gate {
     hub: Arc<Hub>,
     speaker: Arc<Port>,
+    pub stopwatch: Stopwatch,
 }
 
 /// How the agent said the words.
@@ -50,7 +52,7 @@ pub(super) struct Recipient {
 
 impl Gate {
     pub fn new(hub: Arc<Hub>, speaker: Arc<Port>) -> Self {
-        Self { hub, speaker }
+        Self { stopwatch: Stopwatch::new(hub.clock), hub, speaker }
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -119,6 +121,7 @@ impl Gate {
                 return Ok(Outcome::notified());
             };
             let reply = Reply::of(&id.server, method::CHANNELS_PUBLISH, pending).await;
+            self.stopwatch.mark(|at| &mut at.answer);
             let answer = reply.answer();
             if !self.hub.lock().registry.fall_back_to_notifications(&id.server, generation, &answer) {
                 return Ok(Outcome::classify(&id.server, &thread, &answer));
@@ -149,6 +152,7 @@ impl Gate {
             thread_id: thread.to_param(),
             stream_id,
         };
+        self.stopwatch.mark(|at| &mut at.publish);
         if permit.publishes_by_notification() {
             slot.notify(method::CHANNELS_PUBLISH, &params);
             return Ok(None);

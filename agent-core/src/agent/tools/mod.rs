@@ -79,7 +79,9 @@ impl Turn<'_> {
         match (target, arguments) {
             (Ok(_), Arguments::Publish(call)) => self.publish(*call).await.into(),
             (Err(why), arguments) => {
-                if let Arguments::Publish(call) = arguments {
+                if let Arguments::Publish(mut call) = arguments {
+                    call.cancel();
+                    self.refuse_publish(&mut call, &why);
                     self.end_stream(*call, Delivery::NotDelivered);
                 }
                 ToolOutput::error(why)

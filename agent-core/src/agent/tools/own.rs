@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use channel_registry::ChannelRef;
+use channel_registry::{ChannelRef, Outcome};
 use prose_routing::{Delivery, Notice, TurnKind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::parse;
 use super::set::definition;
 use crate::agent::gate::Via;
+use crate::agent::recovery::ASLEEP_KEY;
+use crate::agent::speech::delivery;
 use crate::agent::turn::{End, Turn};
 use crate::cause::Reason;
 use crate::message::{Destination, Message};
@@ -113,11 +115,13 @@ impl Turn<'_> {
         if let Some(text) = message.filter(|text| !text.trim().is_empty()) {
             let routing = &self.state.routing;
             let to = routing.default_destination().filter(|_| routing.kind() != TurnKind::SilentTick).cloned();
-            let delivery = match &to {
+            self.begin_send("sleep", text.trim(), to.as_ref());
+            let outcome = match &to {
                 Some(to) => self.post(text.trim(), to).await,
-                None => Delivery::Failed("this turn has no channel for it".into()),
+                None => Outcome::Failed { reason: "this turn has no channel for it".into(), detail: None },
             };
-            result["message"] = match delivery {
+            self.end_send(&outcome);
+            result["message"] = match delivery(outcome) {
                 Delivery::Delivered => "posted".into(),
                 Delivery::SentUnconfirmed => "sent without confirmation".into(),
                 Delivery::Failed(why) => format!("not posted: {why}").into(),
@@ -129,7 +133,9 @@ impl Turn<'_> {
             waiting.opened_by.reason() == Reason::SleepEnded && waiting.is_timer_running()
         });
         let alarm = Message::wake(Reason::SleepEnded, Notice::sleep_ended(length.as_secs()), agent.hub.clock.now());
-        result["sleepingForSeconds"] = agent.wake_itself(alarm, length).as_secs().into();
+        let length = agent.wake_itself(alarm, length);
+        agent.journal.set(ASLEEP_KEY, &agent.hub.clock.after(length));
+        result["sleepingForSeconds"] = length.as_secs().into();
         self.end(End::Tool);
         Ok(result)
     }
@@ -182,7 +188,9 @@ impl Turn<'_> {
         }
         if name == SPEAK_TOOL {
             let to = Destination { channel, thread: None };
+            self.begin_send(SPEAK_TOOL, &text, Some(&to));
             let outcome = self.agent.gate.publish(&to, &text, Via::Reader, &mut self.agent.journal).await;
+            self.end_send(&outcome);
             return self.publish_result(&to, outcome);
         }
         let (summary, owner) = {

@@ -31,12 +31,15 @@ impl Turn<'_> {
         let (to, text) = match call.finish().map_err(|error| error.to_string()).and_then(|args| self.address(args)) {
             Ok(post) => post,
             Err(why) => {
+                self.refuse_publish(&mut call, &why);
                 self.end_stream(call, Delivery::NotDelivered);
                 return Err(why);
             }
         };
+        self.begin_send(PUBLISH_TOOL, &text, Some(&to));
         self.stage();
         let outcome = self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await;
+        self.end_send(&outcome);
         let delivery = match outcome {
             Outcome::Delivered { partial: false, .. } => Delivery::Delivered,
             Outcome::Failed { .. } => Delivery::NotDelivered,
@@ -47,6 +50,11 @@ impl Turn<'_> {
             self.sent_to(&to.channel);
         }
         self.publish_result(&to, outcome)
+    }
+
+    pub(super) fn refuse_publish(&mut self, call: &mut EarlyCall, why: &str) {
+        let text = call.finish().ok().and_then(|args| args.text);
+        self.refuse_send(PUBLISH_TOOL, &text.unwrap_or_default(), why);
     }
 
     pub(super) fn publish_result(&self, to: &Destination, outcome: Outcome) -> Result<Value, String> {

@@ -1,6 +1,6 @@
 //! Calls of a server's own tools.
 
-use channel_registry::{Answer, ChannelRef};
+use channel_registry::{Answer, ChannelRef, Outcome};
 use mcpl_proto::{Capability, ToolCallParams, ToolCallResult, code, from_raw, method};
 use prose_routing::{Notice, Sent, is_send_tool};
 use serde_json::Value;
@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 use super::ToolOutput;
 use super::set::ServerTool;
 use crate::agent::turn::Turn;
-use crate::content::parts;
+use crate::content::{parts, text_of};
+use crate::message::Destination;
 use crate::model::Part;
 use crate::request::Reply;
 
@@ -19,7 +20,13 @@ impl Turn<'_> {
         let is_send = is_send_tool(&tool.full_name);
         let channel = is_send.then(|| self.channel_named_in(&arguments, &tool.server)).flatten();
         if let Some(home) = self.agent.port.home().filter(|&home| is_send && channel.as_ref() != Some(home)) {
-            return ToolOutput::error(format!("This conversation posts only with channelId {:?}.", home.channel));
+            let why = format!("This conversation posts only with channelId {:?}.", home.channel);
+            self.refuse_send(&tool.full_name, &words_in(&arguments), &why);
+            return ToolOutput::error(why);
+        }
+        if is_send {
+            let to = channel.clone().map(|channel| Destination { channel, thread: None });
+            self.begin_send(&tool.full_name, &words_in(&arguments), to.as_ref());
         }
         // The turn's list is fixed, but a tool that its server has withdrawn since is refused at once.
         let state = hub.lock().servers.get(&tool.server).and_then(|server| {
@@ -40,6 +47,9 @@ impl Turn<'_> {
             Answer::Error(error) => matches!(error.code, Some(code::METHOD_NOT_FOUND | code::CAPABILITY_DENIED)),
             answer => matches!(answer, Answer::NotSent(_)),
         };
+        if is_send {
+            self.end_send(&send_outcome(&answer, &tool.server, never_ran));
+        }
         match &channel {
             _ if !is_send || never_ran => {}
             Some(channel) => self.sent_to(channel),
@@ -82,4 +92,22 @@ impl Turn<'_> {
             state.registry.resolve(name, Some(server), &[]).or_else(|_| state.registry.resolve_reading(name, &[]));
         channel.ok().filter(|channel| *channel.server == *server)
     }
+}
+
+/// A send tool's text, or all of its arguments if it has none by a usual name.
+fn words_in(arguments: &RawValue) -> String {
+    let object: Value = serde_json::from_str(arguments.get()).unwrap_or_default();
+    ["content", "text", "message"].iter().find_map(|key| object[key].as_str()).unwrap_or(arguments.get()).to_owned()
+}
+
+/// A tool that ran and reports an error may still have posted.
+fn send_outcome(answer: &Answer<'_>, server: &str, never_ran: bool) -> Outcome {
+    let reason = match answer.result(server).map(|result| from_raw::<ToolCallResult>(result).unwrap_or_default()) {
+        Ok(result) if result.is_error => {
+            format!("the tool reported an error: {:.300}", text_of(&parts(result.content)))
+        }
+        Ok(_) => return Outcome::Delivered { message_id: None, partial: false },
+        Err(why) => why,
+    };
+    if never_ran { Outcome::Failed { reason, detail: None } } else { Outcome::Unknown { reason, detail: None } }
 }

@@ -1,0 +1,182 @@
+//! What the ledger keeps of a turn: why it ran, where each word went, and what that cost.
+
+use channel_registry::{ChannelRef, Outcome};
+use jiff::Timestamp;
+use prose_routing::{Mode, TurnKind};
+use serde::{Deserialize, Serialize};
+
+use crate::cause::{Cause, Reason};
+use crate::model::Usage;
+use crate::store::MessageId;
+
+/// One turn of any agent. An ephemeral run's messages are not stored, so its record names none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnRecord {
+    pub agent: String,
+    /// Owns the agent's history and drafts in the store. A replacement under the same name has another.
+    pub incarnation: String,
+    pub turn_id: String,
+    /// A follow-on turn has its own cause first, then those of the turn that it follows.
+    pub causes: Vec<Cause>,
+    /// The messages and wakes that the turn was to answer.
+    pub wakes: Vec<MessageId>,
+    /// Those that it put in the agent's history, whether or not they woke it.
+    pub read: Vec<MessageId>,
+    pub mode: Mode,
+    pub kind: TurnKind,
+    /// Plain speech and sends, in order.
+    pub speech: Vec<Speech>,
+    /// The name of each tool that it called, in order.
+    pub tools: Vec<String>,
+    /// What the host told the agent about its responses, before the receipt.
+    pub notices: Vec<String>,
+    pub receipt: Option<String>,
+    pub ending: TurnEnding,
+    /// Why another turn carries on from this one, if one does.
+    pub follow_on: Option<Reason>,
+    /// How often the provider refused, and the host set an exchange aside.
+    pub rewinds: u32,
+    pub usage: Usage,
+    pub timings: Timings,
+}
+
+/// Some words, and what became of them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Speech {
+    /// The tool that sent them. Plain speech has none.
+    pub tool: Option<String>,
+    /// Empty if they were private.
+    pub text: String,
+    /// Where they were aimed, whether or not they went there.
+    pub destination: Option<Place>,
+    pub fate: SpeechFate,
+    pub reason: Option<String>,
+    /// The server's id for the post.
+    pub post_id: Option<String>,
+    /// The draft that they became.
+    pub draft: Option<String>,
+    /// The draft that they tried to send.
+    pub resends: Option<String>,
+    /// Where modules say that they showed them.
+    pub shown_in: Vec<String>,
+}
+
+/// A channel, and the thread in it where there is one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    #[serde(flatten)]
+    pub channel: ChannelRef,
+    pub thread: Option<String>,
+    /// What the host called the channel at the time.
+    pub name: String,
+}
+
+/// What became of some words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpeechFate {
+    /// They are on their way. Only a running turn has these.
+    Sending,
+    Delivered,
+    /// They went to a server that never confirms.
+    SentUnconfirmed,
+    /// Certainly nothing was posted.
+    Failed,
+    /// They may have been posted, whole or in part.
+    Unknown,
+    /// They were kept as a draft.
+    Held,
+    /// Their target was no good.
+    Bounced,
+    Private,
+    /// They are an ephemeral run's result.
+    Returned,
+    /// They had no channel. A module may still have shown them.
+    NoChannel,
+    /// Routing is disabled.
+    Suppressed,
+    /// The turn ended before they could be posted.
+    Abandoned,
+}
+
+/// How a turn ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "how", rename_all = "snake_case")]
+pub enum TurnEnding {
+    /// It has not. If the host has stopped, the next run finishes it.
+    #[default]
+    Running,
+    Completed,
+    /// By `skip_reply`.
+    Skipped,
+    /// By another of the host's tools, such as `sleep`.
+    ByTool,
+    /// By a refusal, or a limit on tokens or rounds.
+    CutOff,
+    Interrupted,
+    /// With no `retry_at`, its wakes are parked.
+    Failed {
+        reason: String,
+        retry_at: Option<Timestamp>,
+    },
+}
+
+/// When each thing first happened in a turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timings {
+    /// Its first cause arrived.
+    pub message: Timestamp,
+    /// The model was asked.
+    pub request: Option<Timestamp>,
+    pub first_token: Option<Timestamp>,
+    /// Early speech left for a server.
+    pub first_chunk: Option<Timestamp>,
+    /// A post left for a server.
+    pub publish: Option<Timestamp>,
+    /// The server answered it, or the host gave up waiting.
+    pub answer: Option<Timestamp>,
+    /// The turn ended.
+    pub receipt: Option<Timestamp>,
+}
+
+impl TurnRecord {
+    /// Each message that the turn read, answered or inherited, once.
+    pub fn messages(&self) -> Vec<MessageId> {
+        let inherited = self.causes.iter().filter_map(|cause| cause.message);
+        let mut ids: Vec<_> = self.wakes.iter().chain(&self.read).copied().chain(inherited).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+}
+
+impl Speech {
+    pub(crate) fn new(tool: Option<&str>, text: &str, destination: Option<Place>) -> Self {
+        Self {
+            tool: tool.map(String::from),
+            text: text.to_owned(),
+            destination,
+            fate: SpeechFate::Sending,
+            reason: None,
+            post_id: None,
+            draft: None,
+            resends: None,
+            shown_in: Vec::new(),
+        }
+    }
+
+    pub(crate) fn settle(&mut self, outcome: &Outcome) {
+        (self.fate, self.reason) = match outcome {
+            Outcome::Delivered { message_id, partial } => {
+                self.post_id.clone_from(message_id);
+                match partial {
+                    false => (SpeechFate::Delivered, None),
+                    true => (SpeechFate::Unknown, Some("the server posted only part of it".into())),
+                }
+            }
+            _ if outcome.is_notified() => (SpeechFate::SentUnconfirmed, None),
+            Outcome::Failed { reason, .. } => (SpeechFate::Failed, Some(reason.clone())),
+            Outcome::Unknown { reason, .. } => (SpeechFate::Unknown, Some(reason.clone())),
+        };
+    }
+}
