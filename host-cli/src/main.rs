@@ -1,5 +1,6 @@
 //! The `mcpl-host` command.
 
+mod check;
 mod commands;
 mod demo;
 mod logging;
@@ -37,6 +38,10 @@ enum Command {
     ///
     /// Logs go to standard error; RUST_LOG=debug shows more.
     Run(run::Args),
+    /// Validate a recipe, and list the keys in it that have no effect
+    ///
+    /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
+    Check(check::Args),
     /// Connect to one server and report what a host makes of it
     ///
     /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
@@ -67,6 +72,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(args).await,
+            Command::Check(args) => check::run(args).await,
             Command::Probe(args) => probe::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Room(args) => room::run(args).await,

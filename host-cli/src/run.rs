@@ -33,13 +33,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::new(!args.headless && std::io::stdin().is_terminal())?;
-    let Some(recipe) = signals.or(Recipe::load(&args.recipe, &Environment::of_process())).await else { return Ok(()) };
-    let Recipe { folder, agents, servers, without_effect } = recipe?;
+    let environment = Environment::for_recipe()?;
+    let Some(recipe) = signals.or(Recipe::load(&args.recipe, &environment)).await else { return Ok(()) };
+    let Recipe { data_dir, agents, servers, without_effect } = recipe?;
     if !without_effect.is_empty() {
         tracing::warn!("these keys in {} have no effect here: {}", args.recipe.display(), without_effect.join(", "));
     }
 
-    let data_dir = args.data_dir.unwrap_or_else(|| PathBuf::from("data").join(folder));
+    let data_dir = args.data_dir.unwrap_or(data_dir);
     let store = Arc::new(SqliteStore::open(&data_dir)?);
     tracing::info!("history is kept in {}", data_dir.display());
 

@@ -11,7 +11,7 @@ use super::{prompt, speech};
 
 pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]) -> Result<AgentConfig> {
     let mut table = node.table()?;
-    let name = table.read("name", Node::name)?.unwrap_or_else(|| "agent".into());
+    let name = table.read("name", Node::stored_name)?.unwrap_or_else(|| "agent".into());
     let model = ModelChoice::read(&mut table, node.environment())?;
     // The real model comes last, since a slip in a key may explain why it cannot be built.
     let mut agent = AgentConfig::new(name, model::mock());

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
@@ -69,8 +69,7 @@ impl<'a> Document<'a> {
                 error.kind()
             )
         })?;
-        let root =
-            parsed.value.ok_or_else(|| anyhow!("{file}:1: the file is empty; it needs a `name` and an `agent`"))?;
+        let root = parsed.value.ok_or_else(|| anyhow!("{file}:1: the file is empty; it needs an object in braces"))?;
         Ok(Self { file, text, root, environment, without_effect: RefCell::default() })
     }
 
@@ -88,7 +87,7 @@ impl<'a> Node<'a> {
     /// The file, line and key.
     fn place(&self) -> String {
         let Document { file, text, .. } = self.document;
-        let line = 1 + text.bytes().take(self.offset).filter(|&byte| byte == b'\n').count();
+        let line = super::file::line_at(text, self.offset);
         if self.path.is_empty() { format!("{file}:{line}") } else { format!("{file}:{line}: {}", self.path) }
     }
 
@@ -116,6 +115,16 @@ impl<'a> Node<'a> {
     /// A string that is not blank.
     pub fn name(&self) -> Result<String> {
         Some(self.string()?).filter(|name| !name.trim().is_empty()).ok_or_else(|| self.error("must not be empty"))
+    }
+
+    /// A name that is written to the store, where no variable's value may go.
+    pub fn stored_name(&self) -> Result<String> {
+        let has_variable = self.as_written().is_some_and(|written| written.contains("${"));
+        ensure!(
+            !has_variable,
+            self.error("this name is stored with the history, so it takes no variable; write it out")
+        );
+        self.name()
     }
 
     pub fn one_of<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T> {
@@ -214,6 +223,22 @@ impl<'a> Table<'a> {
 
     pub fn read<T>(&mut self, key: &'static str, read: impl FnOnce(&Node<'a>) -> Result<T>) -> Result<Option<T>> {
         self.take(key).as_ref().map(read).transpose()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|(name, _)| *name == key)
+    }
+
+    /// Drops these keys, and notes them as having no effect.
+    pub fn ignore(&mut self, keys: &[&str]) {
+        self.entries.extract_if(.., |(key, _)| keys.contains(key)).for_each(|(_, node)| node.has_no_effect());
+    }
+
+    /// Takes from `defaults` each key that this table lacks.
+    pub fn fill_from(&mut self, defaults: Self) {
+        for (key, node) in defaults.entries {
+            if self.has(key) { node.has_no_effect() } else { self.entries.push((key, node)) }
+        }
     }
 
     /// Judges the keys that nothing took. One that looks like a slip is an error, unless it is among `lookalikes`;

@@ -1,21 +1,63 @@
 //! Environment variables, and `${VAR}` in a recipe's strings.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::secrets::conceal;
+use anyhow::{Result, anyhow};
+
+use super::file;
+use crate::secrets::{conceal, conceal_if_credential};
+
+const FILE: &str = ".env";
 
 /// The variables that a recipe can see.
-pub struct Environment(pub HashMap<String, String>);
+#[derive(Default)]
+pub struct Environment {
+    pub variables: HashMap<String, String>,
+    pub(super) added_by_file: BTreeMap<String, String>,
+    /// In a check, the steps that were left for a real start.
+    pub(super) left_for_run: Option<RefCell<BTreeSet<String>>>,
+}
 
 impl Environment {
     pub fn of_process() -> Self {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Self(std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect())
+        let variables = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+        Self { variables, ..Self::default() }
+    }
+
+    /// The process's variables, and any others that `.env` in the working directory sets.
+    pub fn for_recipe() -> Result<Self> {
+        let mut variables = Self::of_process().variables;
+        let mut added_by_file = parse_file(&file::read_if_present(FILE)?.unwrap_or_default())?;
+        added_by_file.retain(|name, _| !variables.contains_key(name));
+        added_by_file.iter().for_each(|(name, value)| conceal_if_credential(name, value));
+        variables.extend(added_by_file.clone());
+        Ok(Self { variables, added_by_file, left_for_run: None })
+    }
+
+    /// A recipe that is loaded with this needs no API key, and fetches nothing.
+    pub fn for_check() -> Result<Self> {
+        Ok(Self { left_for_run: Some(RefCell::default()), ..Self::for_recipe()? })
+    }
+
+    /// Whether this is a check, which then notes `step` as not taken.
+    pub fn skips(&self, step: impl ToString) -> bool {
+        self.left_for_run.as_ref().map(|steps| steps.borrow_mut().insert(step.to_string())).is_some()
+    }
+
+    pub fn left_for_run(self) -> BTreeSet<String> {
+        self.left_for_run.unwrap_or_default().into_inner()
+    }
+
+    /// The variables that a child would not get by inheriting the process's.
+    pub fn added_by_file(&self) -> BTreeMap<String, String> {
+        self.added_by_file.clone()
     }
 
     /// The variable's value without surrounding space, unless that is empty.
     pub fn setting(&self, name: &str) -> Option<String> {
-        self.0.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+        self.variables.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
     /// As [`Environment::setting`], and kept out of logs from now on.
@@ -35,7 +77,7 @@ impl Environment {
                 rest = after;
                 continue;
             };
-            match self.0.get(name).filter(|value| !value.is_empty() || default.is_none()) {
+            match self.variables.get(name).filter(|value| !value.is_empty() || default.is_none()) {
                 Some(value) => {
                     conceal(value, &format!("${{{name}}}"));
                     result.push_str(value);
@@ -46,6 +88,15 @@ impl Environment {
         }
         Ok(result + rest)
     }
+}
+
+fn parse_file(text: &str) -> Result<BTreeMap<String, String>> {
+    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
+        // The library's own message quotes the line, which may hold a secret.
+        let offset = if let dotenvy::Error::LineParse(part, _) = &error { text.find(part.as_str()) } else { None };
+        let line = file::line_at(text, offset.unwrap_or(0));
+        anyhow!("{FILE}:{line}: expected NAME=value; put a value with spaces or quotes in it between quotes")
+    })
 }
 
 /// Splits the text after `${` into the name, the default and what follows the closing brace.

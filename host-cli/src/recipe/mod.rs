@@ -4,15 +4,16 @@ mod agent;
 mod common;
 mod document;
 mod environment;
+mod file;
 mod model;
 mod prompt;
 mod server;
 mod speech;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agent_core::{AgentConfig, ServerConfig};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use self::common::Common;
@@ -20,8 +21,8 @@ use self::document::{Document, Node};
 pub use self::environment::Environment;
 
 pub struct Recipe {
-    /// A directory name that no recipe with another name has.
-    pub folder: String,
+    /// Where history is kept by default. No recipe with another name has the same.
+    pub data_dir: PathBuf,
     /// The first is the primary.
     pub agents: Vec<AgentConfig>,
     pub servers: Vec<ServerConfig>,
@@ -30,12 +31,7 @@ pub struct Recipe {
 
 impl Recipe {
     pub async fn load(path: &Path, environment: &Environment) -> Result<Self> {
-        let file = path.display().to_string();
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read the recipe {file}"))?;
-        let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
-        let line = || text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-        ensure!(!is_garbled, "{file}:{}: this is not UTF-8; save the file in that encoding", line());
-        Self::parse(&file, &text, environment).await
+        Self::parse(&path.display().to_string(), &file::read("the recipe", path)?, environment).await
     }
 
     async fn parse(file: &str, text: &str, environment: &Environment) -> Result<Self> {
@@ -47,8 +43,10 @@ impl Recipe {
         let common = Common::take(&mut table);
         table.finish(&["mcplServers"])?;
 
-        let folder = folder(&name.ok_or_else(|| root.error("the recipe needs a `name`"))?)?;
-        let servers = servers.as_ref().map(server::read_all).transpose()?.unwrap_or_default();
+        let data_dir = data_dir(&root, name)?;
+        let installed = if servers.is_some() { file::read_if_present(server::FILE)? } else { None };
+        let installed = installed.as_ref().map(|text| Document::parse(server::FILE, text, environment)).transpose()?;
+        let servers = servers.map_or(Ok(Vec::new()), |servers| server::read_all(&servers, installed.as_ref()))?;
         let nodes = match (agent, agents) {
             (Some(agent), None) => vec![agent],
             (None, Some(agents)) => agents.list()?,
@@ -63,8 +61,15 @@ impl Recipe {
             ensure!(is_new, node.error("an earlier agent has the same `name`; give each its own"));
             agents.push(agent);
         }
-        Ok(Self { folder, agents, servers, without_effect: document.without_effect() })
+        let mut without_effect = document.without_effect();
+        let elsewhere = installed.iter().flat_map(Document::without_effect);
+        without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));
+        Ok(Self { data_dir, agents, servers, without_effect })
     }
+}
+
+fn data_dir(recipe: &Node, name: Option<Node>) -> Result<PathBuf> {
+    Ok(Path::new("data").join(folder(&name.ok_or_else(|| recipe.error("the recipe needs a `name`"))?)?))
 }
 
 /// The name itself if any file system can hold it. Otherwise a plain form of it, and a hash to tell it from others.

@@ -82,7 +82,9 @@ impl ModelChoice {
         config.api_key = environment.secret(key_variable);
         let advice = "set it to your API key, or try the recipe without a model by using \"provider\": \"mock\"";
         ensure!(
-            config.api_key.is_some() || may_be_local,
+            config.api_key.is_some()
+                || may_be_local
+                || environment.skips(format_args!("the API key; `run` needs {key_variable}, which is not set")),
             agent.error(format_args!("{key_variable} is not set; {advice}"))
         );
 

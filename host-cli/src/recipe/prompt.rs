@@ -15,6 +15,7 @@ pub async fn read(node: Option<&Node<'_>>) -> Result<String> {
     let text = node.string()?;
     let lone_word = Some(text.trim()).filter(|word| !word.contains(char::is_whitespace));
     match lone_word.and_then(|word| Url::parse(word).ok()).filter(|url| matches!(url.scheme(), "http" | "https")) {
+        Some(_) if node.environment().skips("a prompt that `run` fetches from its address") => Ok(String::new()),
         Some(url) => fetch(url).await.map_err(|error| {
             node.error(format_args!("cannot fetch the prompt: {error:#}. Check the address, or write the prompt here"))
         }),

@@ -1,21 +1,30 @@
-//! A recipe's `mcpServers`.
+//! A recipe's `mcpServers`, and the file that says how they are installed on this machine.
 
 use std::collections::BTreeMap;
 
 use agent_core::{ServerConfig, ToolFilter};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use channel_registry::Subscription;
 use mcpl_proto::{Capability, Policy};
 use mcpl_transport::{Endpoint, Reconnect, ServerSpec};
 
-use super::document::{Node, Table};
+use super::document::{Document, Node, Table};
 use crate::secrets::{conceal, conceal_credentials_in};
 
-pub fn read_all(servers: &Node) -> Result<Vec<ServerConfig>> {
+pub const FILE: &str = "mcpl-servers.json";
+const COMMAND_KEYS: [&str; 3] = ["command", "args", "env"];
+
+/// `installed` is [`FILE`], of which only the servers that the recipe names count.
+pub fn read_all<'a>(servers: &Node<'a>, installed: Option<&'a Document<'a>>) -> Result<Vec<ServerConfig>> {
+    let installed = installed.map_or(Ok(Vec::new()), installed_servers)?;
     let mut configs = Vec::<ServerConfig>::new();
     for (id, node) in servers.entries()? {
         ensure!(!id.trim().is_empty(), node.error("a server needs an id"));
-        let config = read(id, &node)?;
+        let mut table = node.table()?;
+        if let Some((_, entry)) = installed.iter().find(|(name, _)| *name == id) {
+            merge(&mut table, entry.table()?);
+        }
+        let config = read(id, &node, table)?;
         let is_new = configs.iter().all(|earlier| earlier.tool_prefix != config.tool_prefix);
         ensure!(is_new, node.error("an earlier server has the same `toolPrefix`; give each its own"));
         configs.push(config);
@@ -23,8 +32,24 @@ pub fn read_all(servers: &Node) -> Result<Vec<ServerConfig>> {
     Ok(configs)
 }
 
-fn read(id: &str, node: &Node) -> Result<ServerConfig> {
-    let mut table = node.table()?;
+fn installed_servers<'a>(file: &'a Document<'a>) -> Result<Vec<(&'a str, Node<'a>)>> {
+    let mut table = file.root().table()?;
+    let servers = table.read("mcplServers", Node::entries)?;
+    table.finish(&[])?;
+    Ok(servers.unwrap_or_default())
+}
+
+/// The file's command wins unless the recipe gives a URL. For every other key the recipe wins.
+fn merge<'a>(recipe: &mut Table<'a>, mut file: Table<'a>) {
+    if recipe.has("url") {
+        file.ignore(&COMMAND_KEYS);
+    } else if file.has("command") {
+        recipe.ignore(&COMMAND_KEYS);
+    }
+    recipe.fill_from(file);
+}
+
+fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
     let address = Address::read(&mut table)?;
     let policy = Policy {
         enabled_capabilities: table.read("enabledCapabilities", capabilities(Capability::matches))?.unwrap_or_default(),
@@ -39,7 +64,7 @@ fn read(id: &str, node: &Node) -> Result<ServerConfig> {
         allow: table.read("enabledTools", Node::strings)?,
         deny: table.read("disabledTools", Node::strings)?.unwrap_or_default(),
     };
-    let tool_prefix = table.read("toolPrefix", Node::name)?;
+    let tool_prefix = table.read("toolPrefix", Node::stored_name)?;
     let subscription = table.read("channelSubscription", subscription)?.unwrap_or_default();
     let request_timeout = table.read("requestTimeoutMs", Node::milliseconds)?;
     let reconnect = reconnect(&mut table)?;
@@ -74,11 +99,14 @@ impl<'a> Address<'a> {
             ([Some(_), ..], [Some(_), ..], None) => Err(server.error("give either a `command` or a `url`, not both")),
             ([Some(program), args, env, inherit], unused, None | Some(false)) => {
                 unused.iter().flatten().for_each(Node::has_no_effect);
+                let inherit_env = inherit.as_ref().map_or(Ok(false), Node::boolean)?;
+                let mut child_env = if inherit_env { server.environment().added_by_file() } else { BTreeMap::new() };
+                child_env.extend(env.as_ref().map_or(Ok(BTreeMap::new()), variables)?);
                 Ok(Endpoint::Command {
-                    program: program.name()?,
+                    program: executable(program)?,
                     args: args.as_ref().map_or(Ok(Vec::new()), Node::strings)?,
-                    env: env.as_ref().map_or(Ok(BTreeMap::new()), variables)?,
-                    inherit_env: inherit.as_ref().map_or(Ok(false), Node::boolean)?,
+                    env: child_env,
+                    inherit_env,
                 })
             }
             (unused, [Some(url), token, place], None | Some(true)) => {
@@ -95,6 +123,16 @@ impl<'a> Address<'a> {
             _ => Err(server.error("give a `command` for the stdio transport, or a `url` for websocket")),
         }
     }
+}
+
+/// `mcpl-host` means this very binary, which need not be on the path.
+fn executable(command: &Node) -> Result<String> {
+    let name = command.name()?;
+    if name != env!("CARGO_BIN_NAME") {
+        return Ok(name);
+    }
+    let path = std::env::current_exe().with_context(|| command.error("cannot find this program; give its path"))?;
+    Ok(path.to_string_lossy().into_owned())
 }
 
 fn variables(env: &Node) -> Result<BTreeMap<String, String>> {

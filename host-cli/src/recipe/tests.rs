@@ -10,7 +10,8 @@ use super::model::ModelChoice;
 use super::*;
 
 fn environment(variables: &[(&str, &str)]) -> Environment {
-    Environment(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Environment { variables, ..Environment::default() }
 }
 
 async fn parse(text: &str) -> Result<Recipe> {
@@ -62,7 +63,9 @@ async fn each_error_names_the_file_line_and_key() {
         (with_agent(r#""provider": "openai-compatible", "model": "m""#), "OPENAI_API_KEY is not set"),
         (with_agent(r#""provider": "openai-compatible""#), "add a `model`"),
         (with_agent(r#""baseUrl": "${HIDDEN}""#), "baseUrl must be an http"),
-        (with_agent(r#""name": "${UNSET}""#), "r.json:3: agent.name: the variable UNSET is not set"),
+        (with_agent(r#""model": "${UNSET}""#), "r.json:3: agent.model: the variable UNSET is not set"),
+        (with_agent(r#""name": "a-${HIDDEN}""#), "r.json:3: agent.name: this name is stored"),
+        (server(r#""toolPrefix": "${HIDDEN}""#), "mcpServers.s.toolPrefix: this name is stored"),
         (with_agent("\"name\": \"a\",\n\"name\": \"b\""), "r.json:4: agent.name: this key appears twice"),
         (with_agent(r#""maxTokens": "100""#), "agent.maxTokens: expected a whole number"),
         (with_agent(r#""maxTokens": 1e99"#), "agent.maxTokens: expected a whole number"),
@@ -229,7 +232,8 @@ async fn the_model_variable_overrides_the_recipe() {
 async fn each_name_gets_a_safe_folder_of_its_own() {
     let mut folders = std::collections::HashSet::new();
     for name in ["my-bot", "My-Bot", "my bot", "../my/bot", "..", "ボット", "${HIDDEN}", &"x".repeat(300)] {
-        let folder = parse(&format!(r#"{{"name": "{name}", "agent": {{}}}}"#)).await.unwrap().folder;
+        let folder = parse(&format!(r#"{{"name": "{name}", "agent": {{}}}}"#)).await.unwrap().data_dir;
+        let folder = folder.strip_prefix("data").unwrap().display().to_string();
         assert!(folder.len() < 64 && folder.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')));
         assert!(!folder.contains("hidden-value") && folders.insert(folder));
     }

@@ -1,5 +1,6 @@
 //! Drives the built binary through pipes, as a script would.
 
+mod check;
 mod commands;
 mod logs;
 mod probe;

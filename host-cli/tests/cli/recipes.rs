@@ -52,3 +52,62 @@ fn substituted_values_reach_the_child_and_no_log() {
     let run = host.finish();
     assert!(run.stderr.contains("got ${PRIVATE} []") && !run.stderr.contains("vate-value"), "{run:?}");
 }
+
+#[test]
+fn a_dot_env_file_supplies_the_variables_that_are_not_set() {
+    let folder = Folder::new(
+        r#"{"name": "r", "agent": {"provider": "${PROVIDER}"}, "mcpServers": {
+            "a": {"command": "sh", "args": ["-c", "echo a=${SET}[$EXTRA] >&2; cat >/dev/null"]},
+            "b": {"command": "sh", "args": ["-c", "echo b=$SET[$EXTRA] >&2; cat >/dev/null"], "inheritEnv": true}}}"#,
+    );
+    std::fs::write(folder.path(".env"), "\u{feff}# Mine\r\nexport PROVIDER=\"mock\"\r\nSET=old\r\nEXTRA='$1'\r\n")
+        .unwrap();
+    let mut host = folder.start_host(&[("SET", "new")]);
+    host.await_log("a=new[]");
+    host.await_log("b=new[$1]");
+}
+
+#[test]
+fn a_bad_line_in_a_dot_env_file_is_named_and_not_quoted() {
+    let folder = Folder::new(MOCK);
+    std::fs::create_dir(folder.path(".env")).unwrap();
+    assert_eq!(folder.run("", &[]).code, Some(0));
+    std::fs::remove_dir(folder.path(".env")).unwrap();
+    for line in ["PHRASE=very private", "PHRASE: private", "PHRASE='private"] {
+        std::fs::write(folder.path(".env"), format!("A=1\n{line}\nB=2\n")).unwrap();
+        let run = folder.run("", &[]);
+        assert!(run.stderr.starts_with("error: .env:2: ") && !run.stderr.contains("private"), "{run:?}");
+    }
+}
+
+#[test]
+fn the_servers_file_supplies_the_command_of_a_server_that_the_recipe_names() {
+    let folder = Folder::new(
+        r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {
+            "chat": {"command": "placeholder", "toolPrefix": "c"}, "far": {"url": "ws://localhost:1"}}}"#,
+    );
+    let servers = r#"{"mcplServers": {
+        "chat": {"command": "sh", "args": ["./chat.sh"], "env": {"WHO": "me"}, "toolPrefix": "d", "disabledTools": []},
+        "far": {"command": "far"}, "unnamed": {"command": "${UNSET}"}}}"#;
+    std::fs::write(folder.path("mcpl-servers.json"), servers).unwrap();
+    let report = folder.start(&["check", "recipe.json"], &[]).finish().stdout;
+    let without_effect = "  mcpServers.chat.command\n  mcplServers.chat.toolPrefix (in mcpl-servers.json)\n  \
+                          mcplServers.far.command (in mcpl-servers.json)\n";
+    assert!(report.contains("far: connects by WebSocket") && report.ends_with(without_effect), "{report}");
+
+    let recipe = r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {"chat": {}}}"#;
+    std::fs::write(folder.path("recipe.json"), recipe).unwrap();
+    std::fs::write(folder.path("chat.sh"), "echo started by $WHO >&2; cat >/dev/null").unwrap();
+    folder.start_host(&[]).await_log("started by me");
+
+    std::fs::write(folder.path("mcpl-servers.json"), servers.replace("disabledTools", "disabledTool")).unwrap();
+    let error = folder.run("", &[]).stderr;
+    assert!(error.starts_with("error: mcpl-servers.json:2: mcplServers.chat.disabledTool: unknown key"), "{error}");
+}
+
+#[test]
+fn the_command_mcpl_host_is_the_running_binary() {
+    let recipe = r#"{"name": "r", "agent": {"provider": "mock"},
+        "mcpServers": {"room": {"command": "mcpl-host", "args": ["room"], "env": {"PATH": "/nowhere"}}}}"#;
+    Folder::new(recipe).start_host(&[]).await_log("To talk, open");
+}

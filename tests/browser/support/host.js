@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { until } from "./until.js";
@@ -19,10 +19,10 @@ export async function startHost(t, modelUrl, edit) {
   const folder = mkdtempSync(join(tmpdir(), "mcpl-host-"));
   const recipe = JSON.parse(readFileSync(join(ROOT, "examples/room.json"), "utf8"));
   edit?.(recipe);
+  // The room runs behind a script that records its half of the wire.
+  recipe.mcpServers.room.command = "./recorded";
   writeFileSync(join(folder, "recipe.json"), JSON.stringify(recipe));
-  // Where the recipe looks for the room is a script that also records the room's half of the wire.
-  mkdirSync(join(folder, "target/release"), { recursive: true });
-  writeFileSync(join(folder, "target/release/mcpl-host"), `#!/bin/sh\n"${BINARY}" "$@" | tee wire\n`, { mode: 0o755 });
+  writeFileSync(join(folder, "recorded"), `#!/bin/sh\n"${BINARY}" "$@" | tee wire\n`, { mode: 0o755 });
 
   const env = { PATH: process.env.PATH, ANTHROPIC_API_KEY: "test-key", ANTHROPIC_BASE_URL: modelUrl };
   const host = spawn(BINARY, ["run", "recipe.json", "--headless"], { cwd: folder, env });

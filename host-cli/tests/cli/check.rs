@@ -1,0 +1,43 @@
+use std::io::ErrorKind;
+use std::net::TcpListener;
+
+use crate::support::{Finished, Folder};
+
+fn check(folder: &Folder) -> Finished {
+    folder.start(&["check", "recipe.json"], &[]).finish()
+}
+
+#[test]
+fn a_check_starts_nothing_fetches_nothing_and_needs_no_key() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let recipe = r#"{"name": "r", "agent": {"systemPrompt": "http://HERE/", "tuning": 1}, "mcpServers": {
+        "near": {"command": "touch", "args": ["started"]}, "far": {"url": "ws://HERE/?auth=private"}}}"#;
+    let folder = Folder::new(recipe.replace("HERE", &listener.local_addr().unwrap().to_string()));
+    let run = check(&folder);
+    assert_eq!((run.code, &*run.stderr), (Some(0), ""));
+    for expected in ["would load", "Server near: runs touch", "ANTHROPIC_API_KEY", "no effect here:\n  agent.tuning\n"]
+    {
+        assert!(run.stdout.contains(expected) && !run.stdout.contains("private"), "{run:?}");
+    }
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 1);
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_check_fails_with_the_error_that_a_run_would_give() {
+    for keys in [r#""allowedTool": []"#, r#""model": "${UNSET}""#, r#""provider": "openrouter""#] {
+        let folder = Folder::new(format!("{{\"name\": \"r\",\n\"agent\": {{{keys}}}}}"));
+        let run = check(&folder);
+        assert!(run.code == Some(1) && run.stderr.starts_with("error: recipe.json:2: agent"), "{run:?}");
+        assert_eq!((&*run.stdout, run.stderr), ("", folder.run("", &[]).stderr));
+    }
+}
+
+#[test]
+fn the_example_recipes_load_and_every_key_in_them_has_an_effect() {
+    for recipe in [include_str!("../../../examples/room.json"), include_str!("../../../examples/room-local.json")] {
+        let run = check(&Folder::new(recipe));
+        assert!(run.code == Some(0) && !run.stdout.contains("no effect"), "{run:?}");
+    }
+}
