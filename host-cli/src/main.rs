@@ -3,6 +3,7 @@
 mod check;
 mod commands;
 mod demo;
+mod export;
 mod logging;
 mod printable;
 mod probe;
@@ -42,6 +43,10 @@ enum Command {
     ///
     /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
     Check(check::Args),
+    /// Write an agent's whole history to standard output, as JSON Lines
+    ///
+    /// It only reads, needs no API key, and works whether or not the host is running.
+    Export(export::Args),
     /// Connect to one server and report what a host makes of it
     ///
     /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
@@ -73,6 +78,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Check(args) => check::run(args).await,
+            Command::Export(args) => export::run(args),
             Command::Probe(args) => probe::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Room(args) => room::run(args).await,

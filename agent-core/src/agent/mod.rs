@@ -27,6 +27,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::ending::Ended;
 use self::gate::Gate;
+pub(crate) use self::history::Row;
 use self::inbox::{Inbox, Waiting};
 use self::journal::Journal;
 #[cfg(feature = "sqlite")]

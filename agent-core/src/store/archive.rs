@@ -9,9 +9,11 @@ use serde::de::DeserializeOwned;
 
 use super::sqlite::{DATABASE, FORMAT, format_of};
 use super::story::{self, Lookup, Story};
-use super::{StoreError, decode};
+use super::{MessageId, StoreError, decode};
+use crate::agent::Row;
 use crate::host::incarnation_key;
 use crate::hub::HOST_OWNER;
+use crate::model::Entry;
 use crate::record::TurnRecord;
 
 /// A read-only view of what a [`SqliteStore`](super::SqliteStore) holds. It never holds up a host, and creates no file.
@@ -94,6 +96,19 @@ impl Archive {
             }
             Ok(Ok(()))
         })?
+    }
+
+    /// As [`Archive::walk_history`], but visits each entry once, with the id of the message that it shows, if any.
+    pub fn walk_entries<E: From<StoreError>>(
+        &self,
+        agent: &str,
+        mut visit: impl FnMut(Option<MessageId>, Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.walk_history(agent, |row| match decode("history row", row.json)? {
+            Row::Message(id, entry) => visit(Some(id), entry),
+            // A window only repeats or summarises earlier rows, and has no entry of its own.
+            row => row.into_entry().map_or(Ok(()), |entry| visit(None, entry)),
+        })
     }
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, StoreError>) -> Result<T, StoreError> {

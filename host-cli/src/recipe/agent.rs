@@ -5,13 +5,13 @@ use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 
 use super::common::Common;
-use super::document::Node;
+use super::document::{Node, Table};
 use super::model::{self, ModelChoice};
 use super::{prompt, speech};
 
 pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]) -> Result<AgentConfig> {
     let mut table = node.table()?;
-    let name = table.read("name", Node::stored_name)?.unwrap_or_else(|| "agent".into());
+    let name = name(&mut table)?;
     let model = ModelChoice::read(&mut table, node.environment())?;
     // The real model comes last, since a slip in a key may explain why it cannot be built.
     let mut agent = AgentConfig::new(name, model::mock());
@@ -28,6 +28,10 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]
     agent.model = model.build(node)?;
     agent.system_prompt = prompt::read(prompt.as_ref()).await?;
     Ok(agent)
+}
+
+pub fn name(table: &mut Table) -> Result<String> {
+    Ok(table.read("name", Node::stored_name)?.unwrap_or_else(|| "agent".into()))
 }
 
 fn server_id(node: &Node, servers: &[ServerConfig]) -> Result<String> {

@@ -5,6 +5,7 @@ mod common;
 mod document;
 mod environment;
 mod file;
+mod location;
 mod model;
 mod prompt;
 mod server;
@@ -14,11 +15,11 @@ use std::path::{Path, PathBuf};
 
 use agent_core::{AgentConfig, ServerConfig};
 use anyhow::{Result, ensure};
-use sha2::{Digest, Sha256};
 
 use self::common::Common;
-use self::document::{Document, Node};
+use self::document::Document;
 pub use self::environment::Environment;
+pub use self::location::Location;
 
 pub struct Recipe {
     /// Where history is kept by default. No recipe with another name has the same.
@@ -43,7 +44,7 @@ impl Recipe {
         let common = Common::take(&mut table);
         table.finish(&["mcplServers"])?;
 
-        let data_dir = data_dir(&root, name)?;
+        let data_dir = location::data_dir(&root, name)?;
         let installed = if servers.is_some() { file::read_if_present(server::FILE)? } else { None };
         let installed = installed.as_ref().map(|text| Document::parse(server::FILE, text, environment)).transpose()?;
         let servers = servers.map_or(Ok(Vec::new()), |servers| server::read_all(&servers, installed.as_ref()))?;
@@ -66,22 +67,6 @@ impl Recipe {
         without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));
         Ok(Self { data_dir, agents, servers, without_effect })
     }
-}
-
-fn data_dir(recipe: &Node, name: Option<Node>) -> Result<PathBuf> {
-    Ok(Path::new("data").join(folder(&name.ok_or_else(|| recipe.error("the recipe needs a `name`"))?)?))
-}
-
-/// The name itself if any file system can hold it. Otherwise a plain form of it, and a hash to tell it from others.
-fn folder(name: &Node) -> Result<String> {
-    let (written, name) = (name.as_written().unwrap_or_default().to_lowercase(), name.name()?);
-    let words: Vec<_> = written.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let plain = format!("{:.48}", if words.is_empty() { "recipe".into() } else { words.join("-") });
-    if plain == name {
-        return Ok(plain);
-    }
-    let hash: String = Sha256::digest(&name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    Ok(format!("{plain}-{hash}"))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod export;
 mod logs;
 mod probe;
 mod recipes;
