@@ -5,22 +5,39 @@ use std::fmt;
 /// One thing that a server may do or receive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Capability {
+    /// Offer MCP tools.
     Tools,
+    /// Send events that may wake an agent.
     PushEvents,
+    /// Ask which model runs.
     ModelInfo,
+    /// Be told when inferences start and end.
     InferenceLifecycle,
+    /// Have the host's model answer a prompt.
     InferenceRequest,
+    /// Receive that answer in chunks.
     InferenceStreaming,
+    /// Read the user's message before an inference.
     HookObserve,
+    /// Add to the system prompt.
     InjectSystem,
+    /// Add context before the user's message.
     InjectBeforeUser,
+    /// Add context after the user's message.
     InjectAfterUser,
+    /// Declare and change channels.
     ChannelsRegister,
+    /// Be asked to open and close them.
     ChannelsLifecycle,
+    /// Receive an agent's messages.
     ChannelsPublish,
+    /// Pass on what people write.
     ChannelsIncoming,
+    /// Receive an agent's text in chunks.
     ChannelsStreaming,
+    /// Be told that a message was seen.
     ChannelsAcknowledge,
+    /// Be told that an agent is writing.
     ChannelsTyping,
 }
 

@@ -231,8 +231,11 @@ wire_types! {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
+    /// Only to the host, which posts nothing there.
     Inbound,
+    /// Only from the host.
     Outbound,
+    /// Both ways.
     Bidirectional,
 }
 
@@ -240,18 +243,25 @@ pub enum Direction {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TypingOp {
+    /// On.
     #[default]
     Start,
+    /// Off.
     Stop,
 }
 
 /// The speculative form of `channels/outgoing/chunk`. It serialises with `speculative: true`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct SpeculativeChunk<'a> {
+    /// Where the text will be published.
     pub channel_id: &'a str,
+    /// The same in a stream's chunks, its publish and its end.
     pub stream_id: &'a str,
+    /// Counts the stream's chunks from 0.
     pub seq: u64,
+    /// The text that this frame carries.
     pub content: &'a str,
+    /// The conversation that the text belongs to.
     pub conversation_id: &'a str,
 }
 
@@ -259,10 +269,15 @@ pub struct SpeculativeChunk<'a> {
 /// `cancelled` only when that is true.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct SpeculativeComplete<'a> {
+    /// Where the text will be published.
     pub channel_id: &'a str,
+    /// The same in a stream's chunks, its publish and its end.
     pub stream_id: &'a str,
+    /// The text that this frame carries.
     pub content: &'a str,
+    /// Whether the streamed text is withdrawn.
     pub cancelled: bool,
+    /// The conversation that the text belongs to.
     pub conversation_id: &'a str,
 }
 

@@ -10,28 +10,40 @@ use crate::lenient::{Lenient, strict};
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Content {
     /// Plain text.
-    Text { text: String },
+    Text {
+        /// The words.
+        text: String,
+    },
     /// An image, as base64 `data` or by `uri`.
     Image {
+        /// The bytes, in base64.
         #[serde(skip_serializing_if = "Option::is_none")]
         data: Option<String>,
+        /// The media type.
         #[serde(skip_serializing_if = "Option::is_none")]
         mime_type: Option<String>,
+        /// Where it can be found.
         #[serde(skip_serializing_if = "Option::is_none")]
         uri: Option<String>,
     },
     /// A sound, as base64 `data` or by `uri`.
     Audio {
+        /// The bytes, in base64.
         #[serde(skip_serializing_if = "Option::is_none")]
         data: Option<String>,
+        /// The media type.
         #[serde(skip_serializing_if = "Option::is_none")]
         mime_type: Option<String>,
+        /// Where it can be found.
         #[serde(skip_serializing_if = "Option::is_none")]
         uri: Option<String>,
     },
     /// A reference to a resource. MCP's resource links read as this too.
     #[serde(alias = "resource_link")]
-    Resource { uri: String },
+    Resource {
+        /// Where it can be found.
+        uri: String,
+    },
     /// Any other block, kept whole. MCP's embedded resources are among these.
     #[serde(untagged)]
     Unknown(Value),

@@ -7,10 +7,13 @@ use sha2::{Digest, Sha256};
 /// Why a manifest has no digest.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DigestError {
+    /// It is some other JSON value.
     #[error("the manifest is not a JSON object")]
     NotAnObject,
+    /// This name is not a valid identifier.
     #[error("the identifier {0:?} is empty or has a character outside A-Z a-z 0-9 . _ : * -")]
     IdentifierCharset(String),
+    /// Canonical JSON cannot express it, for this reason.
     #[error("the manifest has no canonical form: {0}")]
     NotCanonical(String),
 }

@@ -11,8 +11,11 @@ use crate::{Capability, code};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Value")]
 pub struct RpcError {
+    /// `None` if the peer gave no whole number.
     pub code: Option<i64>,
+    /// The peer's words, which are not safe to print as they are.
     pub message: String,
+    /// Any details.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Value>,
 }

@@ -23,13 +23,35 @@ pub const MAX_OBJECTS: usize = 512_000;
 #[derive(Debug)]
 pub enum Frame {
     /// A request, or without an `id` a notification. Missing `params` read as `{}`.
-    Call { id: Option<Box<RawValue>>, method: String, params: Box<RawValue> },
+    Call {
+        /// What pairs a request with its answer.
+        id: Option<Box<RawValue>>,
+        /// The method's name.
+        method: String,
+        /// Its params, unparsed.
+        params: Box<RawValue>,
+    },
     /// An answer. `id` is `None` if no request made by [`encode_request`] could have it.
-    Response { id: Option<u64>, outcome: Result<Box<RawValue>, RpcError> },
+    Response {
+        /// What pairs a request with its answer.
+        id: Option<u64>,
+        /// The result, unparsed, or the error.
+        outcome: Result<Box<RawValue>, RpcError>,
+    },
     /// A call that cannot be read. If it has an `id`, it is owed [`Fault::to_error`].
-    BadCall { id: Option<Box<RawValue>>, fault: Fault },
+    BadCall {
+        /// What pairs a request with its answer.
+        id: Option<Box<RawValue>>,
+        /// What is wrong with it.
+        fault: Fault,
+    },
     /// An answer that cannot be read.
-    BadResponse { id: Option<u64>, fault: Fault },
+    BadResponse {
+        /// What pairs a request with its answer.
+        id: Option<u64>,
+        /// What is wrong with it.
+        fault: Fault,
+    },
     /// The start of a line that is not JSON-RPC.
     Noise(String),
 }
@@ -37,14 +59,19 @@ pub enum Frame {
 /// Why a frame was refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
+    /// It is over [`MAX_FRAME_BYTES`].
     #[error("the frame is over the frame size limit of 32 MiB")]
     TooLarge,
+    /// It is over [`MAX_DEPTH`].
     #[error("the frame is over the JSON depth limit of {MAX_DEPTH}")]
     TooDeep,
+    /// It is over [`MAX_ENTRIES`] or [`MAX_OBJECTS`].
     #[error("the frame is over the entry limit of {MAX_ENTRIES} entries or {MAX_OBJECTS} objects")]
     TooManyEntries,
+    /// It is a call that names no method.
     #[error("the frame's method is missing or is not text")]
     NoMethod,
+    /// An outbound value failed to serialise.
     #[error("the value cannot be written as JSON")]
     NotJson,
 }

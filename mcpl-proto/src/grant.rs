@@ -18,10 +18,13 @@ pub struct Grant {
 /// Why a declared feature set is off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum FeatureSetOff {
+    /// Its declaration cannot be judged.
     #[error("its `uses` is missing, empty or names an unknown capability")]
     InvalidUses,
+    /// It uses this capability, which is not granted.
     #[error("it needs {0}, which is not granted")]
     Needs(Capability),
+    /// The policy leaves it out.
     #[error("the operator did not select it")]
     NotSelected,
 }

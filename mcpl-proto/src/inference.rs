@@ -113,12 +113,17 @@ wire_types! {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BeforeInferenceParams {
+    /// The inference that is about to start.
     pub inference_id: String,
+    /// The conversation that it belongs to.
     pub conversation_id: String,
+    /// The turn's place in that conversation.
     pub turn_index: u64,
     /// Sent as `null` when absent, as it must be without [`Capability::HookObserve`].
     pub user_message: Option<String>,
+    /// The model that will run.
     pub model: ModelInfo,
+    /// What the host says of the turn's channels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub channels: Option<Value>,
 }
@@ -127,8 +132,11 @@ pub struct BeforeInferenceParams {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Position {
+    /// In the system prompt.
     System,
+    /// Before the user's message.
     BeforeUser,
+    /// After the user's message.
     AfterUser,
 }
 
@@ -136,10 +144,14 @@ pub enum Position {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
+    /// It has begun.
     #[default]
     Started,
+    /// It ended well.
     Completed,
+    /// It was stopped.
     Aborted,
+    /// It ended with an error.
     Failed,
 }
 

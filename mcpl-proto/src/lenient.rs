@@ -26,6 +26,7 @@ macro_rules! wire_types {
             $(#[$attr])*
             #[serde(deserialize_with = "crate::lenient::field")]
             #[serde(skip_serializing_if = "crate::lenient::Lenient::is_absent")]
+            #[allow(missing_docs, reason = "each is the member of the same name in the specification")]
             pub $field: $type,
         )*}
 

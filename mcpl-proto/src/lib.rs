@@ -1,17 +1,6 @@
-//! The MCPL protocol as data: frames, method types, manifests, grants, tags and addresses.
-//!
-//! This crate knows nothing of I/O, time or async runtimes. Its types read leniently: an unknown member is ignored,
-//! one of the wrong type counts as absent, and one bad entry never fails a list.
-//!
-//! ```
-//! use mcpl_proto::{Direction, RegisterParams};
-//!
-//! let params: RegisterParams =
-//!     serde_json::from_str(r#"{"channels": [false, {"id": "hall", "label": [], "direction": "inbound"}]}"#)?;
-//! assert_eq!(params.channels[0].id, "hall");
-//! assert_eq!(params.channels[0].direction, Some(Direction::Inbound));
-//! # Ok::<(), serde_json::Error>(())
-//! ```
+#![doc = include_str!("../README.md")]
+#![doc = concat!("```\n", include_str!("../examples/grant.rs"), "```")]
+#![deny(missing_docs)]
 
 pub mod code;
 pub mod method;

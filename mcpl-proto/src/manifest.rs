@@ -16,9 +16,13 @@ pub struct Manifest {
 /// How one manifest differs from the one before it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ManifestDiff {
+    /// Advertised now, and not before.
     pub added_capabilities: Vec<Capability>,
+    /// Advertised before, and not now.
     pub removed_capabilities: Vec<Capability>,
+    /// Declared now, and not before.
     pub added_feature_sets: Vec<String>,
+    /// Declared before, and not now.
     pub removed_feature_sets: Vec<String>,
     /// Sets whose declaration changed, apart from the tag ontology.
     pub changed_feature_sets: Vec<String>,

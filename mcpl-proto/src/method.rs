@@ -1,29 +1,38 @@
 //! Method names.
 
-pub const INITIALIZE: &str = "initialize";
-pub const INITIALIZED: &str = "notifications/initialized";
-pub const PING: &str = "ping";
-pub const FEATURE_SETS_UPDATE: &str = "featureSets/update";
-pub const MANIFEST: &str = "mcpl/manifest";
-pub const MANIFEST_CHANGED: &str = "mcpl/manifestChanged";
-pub const TOOLS_LIST: &str = "tools/list";
-pub const TOOLS_CALL: &str = "tools/call";
-pub const TOOLS_LIST_CHANGED: &str = "notifications/tools/list_changed";
-pub const STATE_ROLLBACK: &str = "state/rollback";
-pub const PUSH_EVENT: &str = "push/event";
-pub const BEFORE_INFERENCE: &str = "context/beforeInference";
-pub const INFERENCE_LIFECYCLE: &str = "inference/lifecycle";
-pub const INFERENCE_REQUEST: &str = "inference/request";
-pub const INFERENCE_CHUNK: &str = "inference/chunk";
-pub const MODEL_INFO: &str = "model/info";
-pub const CHANNELS_REGISTER: &str = "channels/register";
-pub const CHANNELS_CHANGED: &str = "channels/changed";
-pub const CHANNELS_LIST: &str = "channels/list";
-pub const CHANNELS_OPEN: &str = "channels/open";
-pub const CHANNELS_CLOSE: &str = "channels/close";
-pub const CHANNELS_INCOMING: &str = "channels/incoming";
-pub const CHANNELS_PUBLISH: &str = "channels/publish";
-pub const CHANNELS_OUTGOING_CHUNK: &str = "channels/outgoing/chunk";
-pub const CHANNELS_OUTGOING_COMPLETE: &str = "channels/outgoing/complete";
-pub const CHANNELS_TYPING: &str = "channels/typing";
-pub const CHANNELS_ACKNOWLEDGE: &str = "channels/acknowledge";
+macro_rules! methods {
+    ($($name:ident = $wire:literal,)*) => {$(
+        #[doc = concat!("`", $wire, "`")]
+        pub const $name: &str = $wire;
+    )*};
+}
+
+methods! {
+    INITIALIZE = "initialize",
+    INITIALIZED = "notifications/initialized",
+    PING = "ping",
+    FEATURE_SETS_UPDATE = "featureSets/update",
+    MANIFEST = "mcpl/manifest",
+    MANIFEST_CHANGED = "mcpl/manifestChanged",
+    TOOLS_LIST = "tools/list",
+    TOOLS_CALL = "tools/call",
+    TOOLS_LIST_CHANGED = "notifications/tools/list_changed",
+    STATE_ROLLBACK = "state/rollback",
+    PUSH_EVENT = "push/event",
+    BEFORE_INFERENCE = "context/beforeInference",
+    INFERENCE_LIFECYCLE = "inference/lifecycle",
+    INFERENCE_REQUEST = "inference/request",
+    INFERENCE_CHUNK = "inference/chunk",
+    MODEL_INFO = "model/info",
+    CHANNELS_REGISTER = "channels/register",
+    CHANNELS_CHANGED = "channels/changed",
+    CHANNELS_LIST = "channels/list",
+    CHANNELS_OPEN = "channels/open",
+    CHANNELS_CLOSE = "channels/close",
+    CHANNELS_INCOMING = "channels/incoming",
+    CHANNELS_PUBLISH = "channels/publish",
+    CHANNELS_OUTGOING_CHUNK = "channels/outgoing/chunk",
+    CHANNELS_OUTGOING_COMPLETE = "channels/outgoing/complete",
+    CHANNELS_TYPING = "channels/typing",
+    CHANNELS_ACKNOWLEDGE = "channels/acknowledge",
+}

@@ -16,18 +16,25 @@ pub struct McplUri {
 /// Why text is not an `mcpl://` address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum UriError {
+    /// The scheme is another, or missing.
     #[error("it does not start with mcpl://")]
     Scheme,
+    /// The host is missing.
     #[error("it has no host")]
     EmptyAuthority,
+    /// Credentials come before the host.
     #[error("it has a user name or password")]
     Userinfo,
+    /// It has a fragment.
     #[error("it has a #fragment")]
     Fragment,
+    /// A URL parser would shorten its path.
     #[error("its path has a . or .. segment")]
     DotSegment,
+    /// A URL parser would drop or replace a character.
     #[error("it has a space, a backslash or a control character")]
     Character,
+    /// It is not a URL.
     #[error("{0}")]
     Url(#[from] url::ParseError),
 }

@@ -32,9 +32,21 @@ pub struct Inbound {
 #[derive(Debug)]
 pub enum Incoming {
     /// A request or a notification.
-    Call { method: String, params: Box<RawValue>, responder: Responder },
+    Call {
+        /// The method's name.
+        method: String,
+        /// Its params, unparsed.
+        params: Box<RawValue>,
+        /// Takes the answer.
+        responder: Responder,
+    },
     /// An answer that no [`crate::Pending`] awaits.
-    Answer { id: Option<u64>, outcome: Result<Box<RawValue>, RequestError> },
+    Answer {
+        /// The request that it names, if this side could have sent it.
+        id: Option<u64>,
+        /// The result, unparsed, or the error.
+        outcome: Result<Box<RawValue>, RequestError>,
+    },
     /// A call that was refused unread. It has been answered, if its id could be found.
     Refused(Fault),
     /// The start of a line that is not JSON-RPC.

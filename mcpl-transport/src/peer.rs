@@ -55,12 +55,16 @@ pub enum RequestError {
 /// Why a request was not sent or not answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Why {
+    /// Its deadline passed.
     #[error("the request timed out")]
     TimedOut,
+    /// The connection ended.
     #[error("the connection is closed")]
     Disconnected,
+    /// There was no room, and the caller would not wait.
     #[error("the outbound queue is at its limit of {} frames", crate::outbox::QUEUE_FRAMES)]
     QueueFull,
+    /// It or its answer broke a limit on frames.
     #[error(transparent)]
     Frame(Fault),
 }

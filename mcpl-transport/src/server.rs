@@ -22,7 +22,14 @@ pub enum ServerEvent {
     /// The host's policy, already accepted. After the first one, the server may register its channels.
     Granted(Grant),
     /// Any other request or notification. Answer an unknown one with [`RpcError::method_not_found`].
-    Call { method: String, params: Box<RawValue>, responder: Responder },
+    Call {
+        /// The method's name.
+        method: String,
+        /// Its params, unparsed.
+        params: Box<RawValue>,
+        /// Takes the answer.
+        responder: Responder,
+    },
 }
 
 impl Server {

@@ -1,46 +1,6 @@
-//! Streams the text of a `channel_publish` call while the model is still writing it.
-//!
-//! This crate owns the incremental argument reader ([`ArgsReader`]), the life of one stream ([`Stream`], and
-//! [`PublishCall`], which feeds one from the reader) and the server's half ([`Receiver`]). It never knows about I/O,
-//! clocks, wire frames or which channels exist: it asks the host through [`Gate`].
-//!
-//! A chunk cannot be taken back, so in doubt nothing is sent.
-//!
-//! ```
-//! use speculative_publish::{Chunk, Delivery, End, Gate, PublishCall, Sent};
-//!
-//! struct Wire(Vec<String>);
-//!
-//! impl Gate for Wire {
-//!     type Recipient = String;
-//!     fn recipient(&mut self, server_id: &str, channel_id: &str) -> Option<String> {
-//!         (server_id == "voice").then(|| channel_id.to_owned())
-//!     }
-//!     fn stream_id(&mut self, _: &String, call_id: &str) -> String {
-//!         format!("spec_{call_id}")
-//!     }
-//!     fn chunk(&mut self, _: &String, chunk: Chunk<'_>) -> Sent {
-//!         self.0.push(chunk.content.to_owned());
-//!         Sent::Yes
-//!     }
-//!     fn end(&mut self, _: &String, _: &str, end: End<'_>) {
-//!         self.0.push(format!("{end:?}"));
-//!     }
-//! }
-//!
-//! let mut wire = Wire(Vec::new());
-//! let mut call = PublishCall::new("call1");
-//! call.push(r#"{"channelId":"room","serverId":"voice","content":"Hel"#, &mut wire);
-//! call.push(r#"lo"}"#, &mut wire);
-//!
-//! let args = call.finish(&mut wire)?;
-//! call.aim(&mut wire, &"room".to_owned(), true, &args.text.unwrap_or_default())?;
-//! assert_eq!(call.release(&mut wire)?, Some("spec_call1"));
-//! // The host publishes here, and learns the outcome.
-//! call.end(&mut wire, Delivery::Delivered);
-//! assert_eq!(wire.0, ["Hel", "lo", r#"Complete("Hello")"#]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
+#![doc = concat!("```\n", include_str!("../examples/early.rs"), "```")]
+#![deny(missing_docs)]
 
 mod call;
 mod gate;

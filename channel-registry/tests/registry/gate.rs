@@ -3,8 +3,6 @@ use Use::*;
 
 use crate::*;
 
-pub const USES: [Use; 6] = [Publish, EarlySpeech, Stream, Cancel, Typing, Acknowledge];
-
 fn voice(direction: Value) -> Registry {
     chat(json!([{"id": "a", "direction": direction, "capabilities": {"streaming": {"speculative": true}}}]))
 }

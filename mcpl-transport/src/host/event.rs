@@ -19,20 +19,39 @@ const MAX_DEPARTURES: usize = 100;
 #[derive(Debug)]
 pub enum Event {
     /// The handshake is done. Nothing is granted yet, and nothing of an earlier connection is left.
-    Connected { peer: Peer, server: Implementation, manifest: Manifest },
+    Connected {
+        /// Sends on this connection, and on no later one.
+        peer: Peer,
+        /// What the server calls itself.
+        server: Implementation,
+        /// What the server now says that it can do.
+        manifest: Manifest,
+    },
     /// The grant in force from now on. A narrowing comes before the server is told. A widening comes after the
     /// server's receipt and before its next frame.
     Granted(Grant),
     /// The server's whole tool list. The first always comes, even if empty, and means that the server is ready.
     Tools(Vec<Tool>),
     /// The server replaced its manifest. Any change to the grant follows.
-    ManifestChanged { manifest: Manifest, diff: ManifestDiff, impacts: Vec<Impact> },
+    ManifestChanged {
+        /// What the server now says that it can do.
+        manifest: Manifest,
+        /// How that differs from the last manifest.
+        diff: ManifestDiff,
+        /// What the difference means under the policy.
+        impacts: Vec<Impact>,
+    },
     /// A call that the grant admits.
     Call(Call, Responder),
     /// A way in which the server departs from the specification, told once per connection and safe to print.
     Departure(String),
     /// The connection ended or could not be made, and its grant is gone. `error` says what to do about it.
-    Disconnected { error: String, retry_in: Option<Duration> },
+    Disconnected {
+        /// The cause, for the operator.
+        error: String,
+        /// The wait before the next attempt, if there will be one.
+        retry_in: Option<Duration>,
+    },
 }
 
 /// A server's request or notification.
@@ -41,11 +60,17 @@ pub enum Call {
     /// This alone can come before the first [`Event::Granted`], because old servers read nothing until it is
     /// answered. Answer at once, and use the channels only if that grant allows registration.
     Register(RegisterParams),
+    /// `channels/changed`.
     Changed(ChangedParams),
+    /// `channels/list`.
     List,
+    /// `channels/incoming`.
     Incoming(IncomingParams),
+    /// `push/event`.
     Push(PushEvent),
+    /// `inference/request`.
     Inference(InferenceRequest),
+    /// `model/info`.
     ModelInfo,
 }
 

@@ -17,7 +17,9 @@ use crate::link::dial_request;
 pub struct ServerSpec {
     /// The server's name in logs.
     pub id: String,
+    /// Where it is.
     pub endpoint: Endpoint,
+    /// What it may do.
     pub policy: Policy,
     /// How long an ordinary request may take. The connection itself uses it for `tools/list`.
     pub request_timeout: Duration,
@@ -29,9 +31,25 @@ pub struct ServerSpec {
 #[derive(Clone)]
 pub enum Endpoint {
     /// A child process. It gets `env` and a short allow list of the host's variables, or all of them if `inherit_env`.
-    Command { program: String, args: Vec<String>, env: BTreeMap<String, String>, inherit_env: bool },
+    Command {
+        /// A path, or a name to find on `PATH`.
+        program: String,
+        /// Its arguments, which no shell reads.
+        args: Vec<String>,
+        /// Variables of its own.
+        env: BTreeMap<String, String>,
+        /// Whether it sees every variable of the host.
+        inherit_env: bool,
+    },
     /// A `ws://`, `wss://` or `mcpl://` address. The token goes in the query, or if `bearer` in `Authorization`.
-    Url { url: String, token: Option<Token>, bearer: bool },
+    Url {
+        /// The address.
+        url: String,
+        /// The credential, if the server wants one.
+        token: Option<Token>,
+        /// Whether the token goes in a header.
+        bearer: bool,
+    },
     /// A link of the caller's making, asked for at each attempt.
     Custom(Arc<dyn Fn() -> Link + Send + Sync>),
 }
@@ -43,7 +61,9 @@ pub struct Token(Arc<dyn Fn() -> String + Send + Sync>);
 /// The wait before a new attempt starts at `interval` and doubles up to `max_interval`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Reconnect {
+    /// The first wait.
     pub interval: Duration,
+    /// The longest wait.
     pub max_interval: Duration,
 }
 

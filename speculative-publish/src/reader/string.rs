@@ -46,7 +46,7 @@ impl StringDecoder {
                     self.escape = Escape::Backslash;
                     return (at + 1, Ok(false));
                 }
-                [..0x20, ..] => return (at, Err("a raw control character in a string (write a line break as \\n)")),
+                [0..=0x1F, ..] => return (at, Err("a raw control character in a string (write a line break as \\n)")),
                 _ => {
                     let end = at + plain_run(rest);
                     self.drop_high(out);

@@ -7,10 +7,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use self::response::Reasoning;
 use super::ProviderConfig;
 use super::decode::Decoder;
 use super::history::{CallResult, Dialect, History, Messages, is_blank, text_of};
@@ -146,18 +147,6 @@ impl Dialect for Wire {
 
 fn joined(parts: &[Part]) -> String {
     parts.iter().filter_map(text_of).collect::<Vec<_>>().join("\n\n")
-}
-
-/// A response's reasoning, which goes back under the names that it came with.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Reasoning {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    reasoning: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    reasoning_content: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    reasoning_details: Vec<Box<RawValue>>,
 }
 
 #[derive(Serialize)]

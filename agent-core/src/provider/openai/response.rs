@@ -1,10 +1,9 @@
 //! Chat completions: the chunks of a response.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Reasoning;
 use super::calls::{CallDelta, Calls};
 use crate::model::{Event, Opaque, Stop, Usage};
 use crate::provider::decode::{Decoder, Fragment, Output};
@@ -20,6 +19,18 @@ pub(super) struct Response {
     refused: bool,
     stop: Option<Stop>,
     usage: Usage,
+}
+
+/// A response's reasoning, which goes back under the names that it came with.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Reasoning {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    reasoning: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    reasoning_content: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasoning_details: Vec<Box<RawValue>>,
 }
 
 impl Response {
