@@ -219,3 +219,26 @@ fn a_close_restored_after_registration_is_still_sent() {
     registry.restore(&at("a"), by_agent(Desired::Closed));
     assert_eq!(registry.next_unsettled("chat"), Some(at("a")));
 }
+
+#[test]
+fn a_ticket_names_its_connection() {
+    let mut registry = chat(json!([]));
+    let generation = connect(&mut registry, "chat", json!([{"id": "a"}]));
+    assert_eq!(begin_open(&mut registry, "a").generation(), generation);
+}
+
+#[test]
+fn only_a_registered_channel_of_a_server_that_takes_opens_can_be_opened() {
+    let mut registry = chat(json!([{"id": "a"}]));
+    assert!(registry.can_open(&at("a")) && !registry.can_open(&at("b")));
+    registry.set_grant("chat", without(Capability::ChannelsLifecycle));
+    assert!(!registry.can_open(&at("a")));
+}
+
+#[test]
+fn a_lost_connection_fails_an_open_and_leaves_nothing_to_close() {
+    let mut registry = chat(json!([{"id": "a", "initiallyOpen": true}, {"id": "b"}]));
+    registry.disconnected("chat");
+    assert!(matches!(registry.next_step(&at("a")), Step::Failed(_)));
+    assert!(is_settled(&mut registry, "b"));
+}

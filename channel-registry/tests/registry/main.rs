@@ -11,6 +11,6 @@ mod support;
 mod world;
 
 use channel_registry::*;
-use mcpl_proto::{Capability, RpcError};
+use mcpl_proto::{Capability, ChannelDescriptor, RpcError};
 use serde_json::{Value, json};
 use support::*;

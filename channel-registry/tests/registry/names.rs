@@ -140,3 +140,9 @@ fn old_names_go_with_a_rename_or_a_removal() {
     remove(&mut registry, "b");
     assert_eq!(registry.resolve_speech("#hall", &[]).unwrap_err().to_string(), r##"no channel matches "#hall""##);
 }
+
+#[test]
+fn a_list_that_names_every_candidate_counts_no_more() {
+    let registry = chat((0..10).map(|n| json!({"id": n.to_string(), "label": "Hall"})).collect());
+    assert!(!registry.resolve_speech("Hall", &[]).unwrap_err().to_string().contains("more"));
+}

@@ -158,7 +158,7 @@ fn a_placeholder_is_closed_and_undeclared_until_its_server_describes_it() {
         assert!(registry.placeholder(&at(id), label, dm_with));
         let channel = registry.get(&at(id)).unwrap();
         assert_eq!((channel.descriptor().label.as_str(), channel.descriptor().direction), (expected, None));
-        assert!(channel.is_placeholder() && channel.desired() == Desired::Closed);
+        assert_eq!((channel.descriptor().kind.as_str(), channel.desired()), ("chat", Desired::Closed));
     }
     assert_eq!(registry.set_grant("chat", everything()), []);
     assert_eq!(registry.resolve_speech("<@42>", &[]), Ok(at("b")));
@@ -166,4 +166,25 @@ fn a_placeholder_is_closed_and_undeclared_until_its_server_describes_it() {
     assert_eq!(update(&mut registry, json!({"id": "a", "direction": "inbound"})).policy_opens, [at("a")]);
     assert!(!registry.placeholder(&at("a"), None, None));
     assert_eq!(refusal(&registry, "a"), Some(Refusal::InboundOnly(at("a"))));
+}
+
+#[test]
+fn an_id_may_be_as_long_as_the_limit() {
+    for (length, accepted) in [(MAX_ID_BYTES, true), (MAX_ID_BYTES + 1, false)] {
+        let registered = update(&mut chat(json!([])), json!({"id": "x".repeat(length)}));
+        assert_eq!(registered.result.results[0].accepted, accepted);
+    }
+}
+
+#[test]
+fn a_closed_channel_is_closed_again_only_when_its_server_first_calls_it_initially_open() {
+    for (before, after, closes_again) in [(false, true, true), (true, true, false), (false, false, false)] {
+        let mut registry = Registry::default();
+        registry.restore(&at("a"), by_agent(Desired::Closed));
+        connect(&mut registry, "chat", json!([{"id": "a", "initiallyOpen": before}]));
+        let ticket = expect_close(&mut registry, "a");
+        answer(&mut registry, ticket, json!({"closed": true}));
+        update(&mut registry, json!({"id": "a", "initiallyOpen": after}));
+        assert_eq!(is_settled(&mut registry, "a"), !closes_again, "{before} then {after}");
+    }
 }
