@@ -39,6 +39,8 @@ pub struct AgentConfig {
     pub limits: Limits,
     /// Streams the text of `channel_publish` calls to channels that ask for it.
     pub speculative_channel_chunks: bool,
+    /// Streams plain speech to channels that ask for it, in the locus and locked modes.
+    pub speculative_plain_speech: bool,
     /// Tools outside this filter are hidden and refused.
     pub tools: ToolFilter,
     /// Tools that match one of these patterns are shown, but refused.
@@ -93,6 +95,7 @@ impl AgentConfig {
             subagents: false,
             limits: Limits::default(),
             speculative_channel_chunks: false,
+            speculative_plain_speech: false,
             tools: ToolFilter::default(),
             deny_tools_at_dispatch: Vec::new(),
             servers: None,

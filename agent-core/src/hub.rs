@@ -8,12 +8,11 @@ use channel_registry::{ChannelRef, Generation, Registry};
 use mcpl_proto::{Grant, Tool};
 use mcpl_transport::Peer;
 use parking_lot::{Mutex, MutexGuard};
-use speculative_publish::StreamIds;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::agent::{Agent, STORE_RETRY};
+use crate::agent::{Agent, STORE_RETRY, Streams};
 use crate::clock::Clock;
 use crate::config::ToolFilter;
 use crate::message::Message;
@@ -88,7 +87,7 @@ pub(crate) struct Link {
     pub generation: Generation,
     pub grant: Grant,
     pub timeout: Duration,
-    pub stream_ids: StreamIds,
+    pub streams: Streams,
     /// After a hook times out, turns leave this server's hooks alone until then.
     pub hooks_rest_until: Option<Instant>,
 }

@@ -43,6 +43,9 @@ pub struct Message {
     pub wake: Option<Decision>,
     /// When it may open a turn. With `None` it is read during some other turn.
     pub(crate) wakes_at: Option<Timestamp>,
+    /// Whether its author spoke over the agent. It then opens the next turn, whatever else waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) barges_in: bool,
     /// The channel's label when the message arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) label: Option<String>,
@@ -73,6 +76,7 @@ impl Message {
             tags: BTreeSet::new(),
             metadata: None,
             wake: None,
+            barges_in: false,
             label: None,
             invitation: None,
             follows: None,

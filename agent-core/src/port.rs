@@ -48,8 +48,18 @@ pub(crate) struct Signals {
     pub rings: u64,
     /// End the running turn.
     pub interrupt: bool,
+    /// Counts the turns that have begun.
+    pub turns: u64,
+    /// A person spoke over the latest turn, which ends it.
+    pub barged_in: bool,
     /// End for good, once the running turn has.
     pub retire: bool,
+}
+
+impl Signals {
+    pub fn ends_turn(&self) -> bool {
+        self.interrupt || self.barged_in
+    }
 }
 
 /// What an agent is doing.

@@ -46,11 +46,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// Ends the turn. Steps not yet carried out are given up, and the agent is told so.
     pub fn finish(&mut self, ending: Ending) -> Finished<D> {
         self.cut_short(notice::TURN_ENDED);
-        for at in std::mem::take(&mut self.turn.to_post) {
-            self.turn.ledger.get_mut(at).into_iter().for_each(|piece| piece.fate = Fate::Abandoned);
-        }
-        self.turn.written.iter_mut().for_each(|written| written.is_abandoned = true);
-        self.decide_written();
+        self.abandon_unposted();
 
         let mut notices = self.take_notices();
         let receipt = report::closing(&ending, self.turn, &mut self.router.drafts, self.channels);
@@ -75,6 +71,15 @@ impl<D: Clone + Eq> Routing<'_, D> {
             if_rewound,
             ledger,
         }
+    }
+
+    /// Gives up every piece that has yet to be posted. No post may be under way.
+    pub fn abandon_unposted(&mut self) {
+        for at in std::mem::take(&mut self.turn.to_post) {
+            self.turn.ledger.get_mut(at).into_iter().for_each(|piece| piece.fate = Fate::Abandoned);
+        }
+        self.turn.written.iter_mut().for_each(|written| written.is_abandoned = true);
+        self.decide_written();
     }
 
     /// The line to leave if a rewind hides one of the turn's responses now.

@@ -25,7 +25,7 @@ pub use finish::{Ending, Finished, MAX_FOLLOW_ONS};
 pub use ledger::{Delivery, Fate, Form, Piece, PieceId};
 pub use locus::{Admission, Incoming};
 pub use notice::{Invitation, Notice};
-pub use round::{Block, Call, Sent, is_send_tool, split_pieces};
+pub use round::{Block, Call, PieceText, Sent, is_send_tool, split_pieces};
 pub use router::Router;
 pub use routing::{Routing, Step};
 pub use settings::{Cause, Locus, LocusRule, Mode, Opening, Settings, Speaker, TurnKind};

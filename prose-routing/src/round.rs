@@ -49,6 +49,46 @@ pub fn split_pieces<'a>(blocks: impl IntoIterator<Item = Block<'a>>) -> Vec<Stri
     pieces
 }
 
+/// One piece while it is being written. What it yields joins up to what [`split_pieces`] makes of the same blocks,
+/// once the blank ones are left out.
+#[derive(Debug, Default)]
+pub struct PieceText {
+    /// The block of the latest word, and the white space that has followed it there.
+    last_word: Option<(usize, String)>,
+    /// A later block that has only white space so far.
+    blank: (usize, String),
+}
+
+impl PieceText {
+    /// Whether it has yielded nothing yet.
+    pub fn is_blank(&self) -> bool {
+        self.last_word.is_none()
+    }
+
+    /// Takes more of a text block, and yields what is now sure to be in the piece. White space waits for a word.
+    pub fn push(&mut self, block: usize, text: &str) -> Option<String> {
+        if self.blank.0 != block {
+            self.blank = (block, String::new());
+        }
+        let (words, space) = text.split_at(text.trim_end().len());
+        let sure = match &mut self.last_word {
+            Some((at, gap)) if *at == block && words.is_empty() => {
+                gap.push_str(space);
+                return None;
+            }
+            _ if words.is_empty() => {
+                self.blank.1.push_str(space);
+                return None;
+            }
+            Some((at, gap)) if *at == block => format!("{gap}{words}"),
+            Some((_, gap)) => format!("{gap}\n{}{words}", self.blank.1),
+            None => words.trim_start().to_owned(),
+        };
+        self.last_word = Some((block, space.to_owned()));
+        Some(sure)
+    }
+}
+
 /// Whether the tool posts to a channel: `channel_publish`, or a server's send tool, named `<prefix>--<tool>`.
 pub fn is_send_tool(name: &str) -> bool {
     match name.rsplit_once("--") {

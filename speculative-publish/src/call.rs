@@ -83,8 +83,13 @@ impl<R: Clone + PartialEq> PublishCall<R> {
         self.stream.end(gate, delivery)
     }
 
-    /// The stream alone, so that a host can publish calls and other speech by one path.
-    pub fn into_stream(self) -> Stream<R> {
-        self.stream
+    /// Its stream, so that a host can treat calls and other speech alike.
+    pub fn stream(&self) -> &Stream<R> {
+        &self.stream
+    }
+
+    /// As [`stream`](Self::stream), to act on it.
+    pub fn stream_mut(&mut self) -> &mut Stream<R> {
+        &mut self.stream
     }
 }

@@ -6,6 +6,7 @@ mod history;
 mod hooks;
 mod inbox;
 mod journal;
+mod live;
 mod opening;
 mod presence;
 mod recording;
@@ -27,6 +28,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::ending::Ended;
 use self::gate::Gate;
+pub(crate) use self::gate::{Streams, barge_in};
 pub(crate) use self::history::Row;
 use self::inbox::{Inbox, Waiting};
 use self::journal::Journal;
@@ -168,6 +170,9 @@ impl Agent {
         let due = || self.inbox.all().filter(|waiting| waiting.is_due());
         if let Some(unstick) = due().find(|waiting| waiting.is_unstick_order()) {
             return Some(Next::Unstick(unstick.id));
+        }
+        if let Some(barge_in) = due().find(|waiting| waiting.message.barges_in && waiting.id > self.left_over) {
+            return Some(Next::Open(barge_in.id));
         }
         let is_asleep = self.inbox.asleep_until().is_some();
         let is_ready = |waiting: &&Waiting| {

@@ -47,6 +47,7 @@ impl<'a> Turn<'a> {
             own,
             open_calls: VecDeque::new(),
             notices: Vec::new(),
+            has_live_speech: false,
             end: None,
             rounds: 0,
             rewinds: 0,

@@ -78,6 +78,9 @@ impl Turn<'_> {
     /// Finishes a turn that a stop or a crash cut short. Nothing that may have happened is done again.
     pub async fn resume(mut self) {
         self.route(|routing| routing.recover());
+        if std::mem::take(&mut self.state.has_live_speech) {
+            self.route(|routing| routing.abandon_unposted());
+        }
         // Calls run in order, each after a commit, so only the first that has no result can have begun.
         let mut may_have_begun = true;
         while let Some(call) = self.state.open_calls.front() {

@@ -1,6 +1,6 @@
 //! Gets one response from the model, streaming its early speech as it is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use futures_util::future::select_all;
 use futures_util::{FutureExt, StreamExt};
@@ -10,7 +10,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use speculative_publish::Delivery;
 
-use super::gate::{EarlyCall, Gate};
+use super::gate::{EarlySpeech, Gate};
+use super::live::Live;
 use super::tools::PUBLISH_TOOL;
 use super::turn::{Cut, Turn};
 use crate::model::{Block, ErrorKind, Event, ModelError, Opaque, Stop};
@@ -23,6 +24,8 @@ const MAX_RESPONSE_BYTES: usize = 32 << 20;
 pub(super) struct Finished {
     pub blocks: Vec<Block>,
     pub pieces: Vec<String>,
+    /// The streams of the first pieces, or of all of them.
+    pub live: VecDeque<EarlySpeech>,
     /// The calls that are to run. `blocks` holds no others.
     pub calls: Vec<Call>,
     pub stop: Stop,
@@ -36,7 +39,7 @@ pub(super) struct Call {
 
 pub(super) enum Arguments {
     /// `channel_publish` has a reader of its own, so that its stream and its publish cannot disagree.
-    Publish(Box<EarlyCall>),
+    Publish(Box<EarlySpeech>),
     Object(Box<RawValue>),
     /// Why they could not be read.
     Invalid(String),
@@ -46,15 +49,16 @@ pub(super) enum Arguments {
 #[derive(Default)]
 struct Draft {
     blocks: BTreeMap<usize, Written>,
+    live: Live,
     bytes: usize,
-    /// Whether some call has text that waits for room on its connection.
+    /// Whether some stream has text that waits for room on its connection.
     is_backed_up: bool,
 }
 
 enum Written {
     Text(String),
     Reasoning(Opaque),
-    Call { id: String, name: String, arguments: String, attached: Option<Opaque>, publish: Option<Box<EarlyCall>> },
+    Call { id: String, name: String, arguments: String, attached: Option<Opaque>, publish: Option<Box<EarlySpeech>> },
 }
 
 impl Turn<'_> {
@@ -67,7 +71,7 @@ impl Turn<'_> {
                 () = self.agent.gate.halted() => return Err(Cut::Halted),
                 () = attempts.ready() => {}
             }
-            let mut draft = Draft::default();
+            let mut draft = Draft { live: self.go_live(), ..Draft::default() };
             let cut = match self.attempt(&mut draft).await {
                 Ok(stop) => return Ok(self.clean(draft, stop)),
                 Err(cut) => cut,
@@ -91,21 +95,24 @@ impl Turn<'_> {
         loop {
             let backed_up = draft.backed_up_peers();
             let event = tokio::select! {
-                biased;
-                () = &mut halted => {
-                    draft.publishes().for_each(EarlyCall::cancel);
-                    // The host's stop leaves alone a publish that has streamed nothing, and gives it the time that is left.
-                    if gate.is_interrupted() || draft.publishes().all(|call| call.has_streamed()) {
-                        return Err(Cut::Halted);
-                    }
-                    continue;
-                }
-                () = room_on(&backed_up), if !backed_up.is_empty() => {
-                    draft.publishes().for_each(EarlyCall::flush);
-                    continue;
-                }
-                event = events.next() => event.ok_or_else(|| broken(ErrorKind::Transient, "broke off"))??,
-            };
+                           biased;
+                           () = &mut halted => {
+                               draft.streams().for_each(EarlySpeech::cancel);
+                               // The host's stop leaves alone a publish that has streamed nothing, and gives it the time that is left.
+                               if gate.is_interrupted() || publishes(&mut draft.blocks).all(|call| call.has_streamed()) {
+                                   return Err(Cut::Halted);
+                               }
+                               continue;
+                           }
+                           () = room_on(&backed_up), if !backed_up.is_empty() => {
+                               for stream in draft.streams() {
+            stream.flush();
+            stream.store_record().await;
+            }
+                               continue;
+                           }
+                           event = events.next() => event.ok_or_else(|| broken(ErrorKind::Transient, "broke off"))??,
+                       };
             if let Event::Finished { stop, usage } = event {
                 self.state.usage += usage;
                 return Ok(stop);
@@ -114,7 +121,10 @@ impl Turn<'_> {
             if let Event::Text { text, .. } = &event {
                 self.show_writing(Writing::Text(text));
             }
-            draft.add(event, &self.agent.gate);
+            if let Some(stream) = draft.add(event, &gate) {
+                stream.store_record().await;
+                draft.is_backed_up |= stream.waiting_on().is_some();
+            }
             if draft.bytes > MAX_RESPONSE_BYTES {
                 return Err(broken(ErrorKind::Permanent, "passed the limit of 32 MiB").into());
             }
@@ -122,11 +132,13 @@ impl Turn<'_> {
     }
 
     fn clean(&mut self, draft: Draft, stop: Stop) -> Finished {
-        let mut finished = Finished { blocks: Vec::new(), pieces: Vec::new(), calls: Vec::new(), stop };
+        let mut finished =
+            Finished { blocks: Vec::new(), pieces: Vec::new(), live: VecDeque::new(), calls: Vec::new(), stop };
         if finished.stop == Stop::Refused {
             self.discard(draft);
             return finished;
         }
+        finished.live = draft.live.streams;
         for written in draft.blocks.into_values() {
             match written {
                 Written::Text(text) if text.trim().is_empty() => {}
@@ -166,6 +178,7 @@ impl Turn<'_> {
 
     fn discard(&mut self, draft: Draft) {
         self.show_writing(Writing::Discarded);
+        draft.live.streams.into_iter().for_each(|stream| self.end_stream(stream, Delivery::NotDelivered));
         for written in draft.blocks.into_values() {
             if let Written::Call { publish: Some(call), .. } = written {
                 self.end_stream(*call, Delivery::NotDelivered);
@@ -173,34 +186,36 @@ impl Turn<'_> {
         }
     }
 
-    pub fn end_stream(&mut self, call: EarlyCall, delivery: Delivery) {
+    pub fn end_stream(&mut self, call: EarlySpeech, delivery: Delivery) {
         self.state.notices.extend(call.end(delivery, &mut self.agent.journal).map(String::from));
     }
 }
 
 impl Draft {
-    fn add(&mut self, event: Event, gate: &Gate) {
+    /// Gives the stream that the event fed, if it fed one.
+    fn add(&mut self, event: Event, gate: &Gate) -> Option<&mut EarlySpeech> {
         match event {
             Event::Text { block, text } => {
                 self.bytes += text.len();
                 if let Written::Text(written) = self.blocks.entry(block).or_insert(Written::Text(String::new())) {
                     written.push_str(&text);
+                    return self.live.write(block, &text, gate);
                 }
             }
             Event::CallStarted { block, id, name } => {
                 self.bytes += id.len() + name.len();
-                let publish = (name == PUBLISH_TOOL).then(|| Box::new(EarlyCall::new(gate.clone(), &id)));
+                self.live.call_started(&name);
+                let publish = (name == PUBLISH_TOOL).then(|| Box::new(EarlySpeech::call(gate.clone(), &id)));
                 self.blocks
                     .insert(block, Written::Call { id, name, arguments: String::new(), attached: None, publish });
             }
             Event::Arguments { block, fragment } => {
                 self.bytes += fragment.len();
-                let Some(Written::Call { arguments, publish, .. }) = self.blocks.get_mut(&block) else { return };
-                if let Some(call) = publish {
-                    call.push(&fragment);
-                    self.is_backed_up |= call.waiting_on().is_some();
-                }
+                let Some(Written::Call { arguments, publish, .. }) = self.blocks.get_mut(&block) else { return None };
                 arguments.push_str(&fragment);
+                let call = publish.as_deref_mut()?;
+                call.push(&fragment);
+                return Some(call);
             }
             Event::Opaque { block, opaque } => {
                 self.bytes += opaque.data.get().len();
@@ -211,23 +226,28 @@ impl Draft {
             }
             Event::Finished { .. } => {}
         }
+        None
     }
 
-    fn publishes(&mut self) -> impl Iterator<Item = &mut EarlyCall> {
-        self.blocks.values_mut().filter_map(|written| match written {
-            Written::Call { publish, .. } => publish.as_deref_mut(),
-            _ => None,
-        })
+    fn streams(&mut self) -> impl Iterator<Item = &mut EarlySpeech> {
+        self.live.streams.iter_mut().chain(publishes(&mut self.blocks))
     }
 
     fn backed_up_peers(&mut self) -> Vec<Peer> {
         if !self.is_backed_up {
             return Vec::new();
         }
-        let peers: Vec<Peer> = self.publishes().filter_map(|call| call.waiting_on()).collect();
+        let peers: Vec<Peer> = self.streams().filter_map(|call| call.waiting_on()).collect();
         self.is_backed_up = !peers.is_empty();
         peers
     }
+}
+
+fn publishes(blocks: &mut BTreeMap<usize, Written>) -> impl Iterator<Item = &mut EarlySpeech> {
+    blocks.values_mut().filter_map(|written| match written {
+        Written::Call { publish, .. } => publish.as_deref_mut(),
+        _ => None,
+    })
 }
 
 async fn room_on(peers: &[Peer]) {
@@ -235,7 +255,7 @@ async fn room_on(peers: &[Peer]) {
 }
 
 /// The arguments as history keeps them, which is always an object, and as the call gets them.
-fn read_arguments(written: String, publish: Option<Box<EarlyCall>>) -> (Box<RawValue>, Arguments) {
+fn read_arguments(written: String, publish: Option<Box<EarlySpeech>>) -> (Box<RawValue>, Arguments) {
     let written = if written.is_empty() { "{}".to_owned() } else { written };
     let object = serde_json::from_str::<Map<String, Value>>(&written).and_then(|_| RawValue::from_string(written));
     let raw = |value: Value| to_raw_value(&value).unwrap_or_default();

@@ -1,10 +1,10 @@
 //! Carries out what routing decides for a turn's plain speech.
 
 use channel_registry::{ChannelRef, NameError, Outcome};
-use prose_routing::{Channels, Delivery, Fate, Mode, Notice, Piece, Router, Routing, Step, Target, TurnKind};
+use prose_routing::{Channels, Delivery, Fate, Form, Mode, Notice, Piece, Router, Routing, Step, Target, TurnKind};
 
 use super::Agent;
-use super::gate::Via;
+use super::gate::{EarlySpeech, Via, stream_ending};
 use super::turn::{Turn, TurnState};
 use crate::hub::{Hub, State};
 use crate::message::Destination;
@@ -62,7 +62,9 @@ impl Turn<'_> {
             match step {
                 Step::Offer(piece) => self.offer(&piece),
                 Step::Post(piece, to) => {
-                    let outcome = self.post(&piece.text, &to).await;
+                    // A round's pieces share one fate, so they meet their streams in order.
+                    let live = self.live.pop_front_if(|_| piece.form == Form::Plain).filter(EarlySpeech::has_streamed);
+                    let outcome = self.post(&piece.text, &to, live).await;
                     if let Outcome::Delivered { message_id: Some(id), .. } = &outcome {
                         self.state.notes.post_ids.push((piece.id.index, id.clone()));
                     }
@@ -72,11 +74,13 @@ impl Turn<'_> {
         }
     }
 
-    pub async fn post(&mut self, text: &str, to: &Destination) -> Outcome {
+    pub async fn post(&mut self, text: &str, to: &Destination, mut live: Option<EarlySpeech>) -> Outcome {
         self.stage();
-        let via = Via::Speech(&mut self.state.notices);
+        let via = Via::Speech(&mut self.state.notices, live.as_mut());
         let outcome = self.agent.gate.publish(to, text, via, &mut self.agent.journal).await;
-        if matches!(outcome, Outcome::Delivered { partial: false, .. }) {
+        if let Some(stream) = live {
+            self.end_stream(stream, stream_ending(&outcome));
+        } else if matches!(outcome, Outcome::Delivered { partial: false, .. }) {
             self.outgoing.delivered(&to.channel, text);
         }
         outcome

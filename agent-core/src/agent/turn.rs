@@ -10,7 +10,7 @@ use tokio::time::timeout_at;
 
 use super::Agent;
 use super::ending::Ended;
-use super::gate::Outgoing;
+use super::gate::{EarlySpeech, Outgoing};
 use super::presence::{Lifecycle, Typing};
 use super::recording::Notes;
 use super::recovery::TURN_KEY;
@@ -29,6 +29,8 @@ pub(super) struct Turn<'a> {
     pub agent: &'a mut Agent,
     pub state: TurnState,
     pub outgoing: Outgoing,
+    /// The streams of the round's pieces that have yet to be posted, in order.
+    pub live: VecDeque<EarlySpeech>,
     pub typing: Typing,
     /// Notices about speech that no request has carried yet.
     pub unread: Vec<Notice>,
@@ -47,6 +49,8 @@ pub(super) struct TurnState {
     pub open_calls: VecDeque<OpenCall>,
     /// Notices that wait for the round's results, which must follow their calls directly.
     pub notices: Vec<String>,
+    /// Whether the round's pieces have been streamed, so that posting them after a restart would say them twice.
+    pub has_live_speech: bool,
     /// Set once no further request is to be made.
     pub end: Option<End>,
     pub rounds: usize,
@@ -87,10 +91,11 @@ impl<'a> Turn<'a> {
         if !agent.port.is_ephemeral() {
             agent.port.signals.send_if_modified(|signals| std::mem::take(&mut signals.interrupt));
         }
+        agent.port.signals.send_modify(|signals| (signals.turns, signals.barged_in) = (signals.turns + 1, false));
         agent.report(Some(state.context.turn_id.clone()), None);
         agent.gate.stopwatch.set(state.notes.timings);
         let outgoing = Outgoing::new(agent.gate.clone(), state.context.turn_id.clone());
-        Self { agent, state, outgoing, typing: Typing::default(), unread: Vec::new() }
+        Self { agent, state, outgoing, live: VecDeque::new(), typing: Typing::default(), unread: Vec::new() }
     }
 
     pub async fn run(mut self) -> Ended {
@@ -174,12 +179,18 @@ impl<'a> Turn<'a> {
             }
             self.commit().await?;
             self.agent.inbox.refresh(&self.agent.port, &self.agent.hub.clock).await?;
+            // What has come belongs to the next turn, and would be closed unanswered with this one.
+            if self.agent.gate.is_interrupted() {
+                return Err(Cut::Halted);
+            }
             self.read_news();
         }
     }
 
     async fn round(&mut self, response: Finished, toolset: &Toolset) -> Result<(), StoreError> {
-        let Finished { blocks, pieces, calls, stop } = response;
+        let Finished { blocks, pieces, live, calls, stop } = response;
+        self.state.has_live_speech = live.iter().any(EarlySpeech::has_streamed);
+        self.live = live;
         if !blocks.is_empty() {
             self.agent.journal.append(Entry::Assistant(blocks));
         }
@@ -200,6 +211,9 @@ impl<'a> Turn<'a> {
         let named =
             calls.iter().map(|call| prose_routing::Call { name: &call.name, is_send: toolset.is_send(&call.name) });
         let is_private = self.route(|routing| routing.begin_round(pieces, named, is_final));
+        if is_private {
+            self.withdraw_live();
+        }
         if stop != Stop::Refused {
             self.show_writing(if is_private { Writing::Discarded } else { Writing::Finished });
         }
@@ -207,6 +221,7 @@ impl<'a> Turn<'a> {
         let stored = self.run_calls(calls, toolset).await;
         self.route(|routing| routing.end_round());
         self.speak().await;
+        self.withdraw_live();
         self.flush_notices();
         stored
     }

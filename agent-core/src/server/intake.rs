@@ -11,6 +11,7 @@ use prose_routing::{Invitation, Notice};
 use tokio::sync::mpsc;
 
 use super::ServerTask;
+use crate::agent::barge_in;
 use crate::cause::{Cause, Reason, Source, Standing};
 use crate::content::parts;
 use crate::hub::State;
@@ -68,11 +69,12 @@ impl ServerTask {
             if accepted {
                 let fingerprint =
                     (!message_id.is_empty()).then(|| digest(&("message", &channel, &message_id, &content)));
+                let barges_in = barge_in(&mut self.hub.lock(), &channel, metadata.as_ref(), now);
                 let mut cause = Cause::new(Reason::Message, Source::Channel { server: self.id.clone() }, now);
                 cause.reply_to = Some(Destination { channel, thread: thread_id });
                 let (external_id, author, tags) = (Some(message_id.clone()), Some(author), tag_closure(tags));
                 admitted.push((
-                    Message { external_id, author, tags, metadata, ..Message::new(cause, parts(content)) },
+                    Message { external_id, author, tags, metadata, barges_in, ..Message::new(cause, parts(content)) },
                     fingerprint,
                 ));
             }
@@ -198,6 +200,7 @@ fn place(state: &State, message: &mut Message) {
     let decision = channel.and_then(|channel| state.registry.decision(channel.id()));
     let opened_by_reply = decision.is_some_and(|decision| matches!(decision.author, Decider::Delivery(_)));
     let (effect, by) = match () {
+        () if message.barges_in => (Effect::Wakes, Ground::BargeIn),
         () if has("chat:from-self") => (Effect::Deferred, Ground::OwnMessage),
         () if opened_by_reply && has("chat:ambient") => (Effect::Deferred, Ground::OpenedByReply),
         () => (Effect::Wakes, Ground::Default),

@@ -11,7 +11,6 @@ use channel_registry::{ChannelRef, Registered, Subscription};
 use mcpl_proto::{ChannelDescriptor, Grant, ListResult, ModelInfo, Tool};
 use mcpl_transport::{Call, Connection, Event, Peer, Responder};
 use prose_routing::Notice;
-use speculative_publish::StreamIds;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -126,9 +125,9 @@ impl ServerTask {
     fn connected(&mut self, peer: Peer) {
         self.hub.update(|state| {
             let generation = state.registry.connected(&self.id, self.subscription.clone());
-            let (grant, timeout, stream_ids) = (Grant::default(), self.request_timeout, StreamIds::new());
+            let (grant, timeout, streams) = (Grant::default(), self.request_timeout, Default::default());
             if let Some(server) = state.servers.get_mut(&self.id) {
-                server.link = Some(Link { peer, generation, grant, timeout, stream_ids, hooks_rest_until: None });
+                server.link = Some(Link { peer, generation, grant, timeout, streams, hooks_rest_until: None });
             }
         });
     }

@@ -33,6 +33,8 @@ pub enum Ground {
     RateLimit(String),
     /// This rule wakes for one message in several, and this was not that one.
     Sample(String),
+    /// Its author spoke over the agent, which no rule overrides.
+    BargeIn,
     OwnMessage,
     /// An ambient message in a channel that only the agent's reply opened.
     OpenedByReply,
@@ -53,6 +55,7 @@ impl fmt::Display for Decision {
             Ground::Rule(name) => write!(f, "wake rule {name:?} matched"),
             Ground::RateLimit(name) => write!(f, "wake rule {name:?} had reached its rate limit"),
             Ground::Sample(name) => write!(f, "wake rule {name:?} wakes for only a sample of its messages"),
+            Ground::BargeIn => f.write_str("it interrupted the agent's speech"),
             Ground::OwnMessage => f.write_str("it is the agent's own message"),
             Ground::OpenedByReply => f.write_str("it is ambient, in a channel that only the agent's reply opened"),
             Ground::TunedOut => f.write_str("the agent had tuned the channel out"),

@@ -18,6 +18,7 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]
     let prompt = table.take("systemPrompt");
     speech::read(&mut table, &mut agent)?;
     agent.speculative_channel_chunks = table.read("speculativeChannelChunks", Node::boolean)?.unwrap_or(false);
+    agent.speculative_plain_speech = table.read("speculativePlainSpeech", Node::boolean)?.unwrap_or(false);
     agent.tools.allow = table.read("allowedTools", Node::strings)?;
     agent.deny_tools_at_dispatch = table.read("denyToolsAtDispatch", Node::strings)?.unwrap_or_default();
     agent.servers = table.read("servers", |list| list.list()?.iter().map(|id| server_id(id, servers)).collect())?;

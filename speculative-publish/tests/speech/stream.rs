@@ -263,7 +263,7 @@ fn a_stop_refuses_only_a_publish_that_was_heard_and_has_not_begun() {
     let mut begun = host.write(&[HI, r#""}"#]);
     host.publish(&mut begun).unwrap();
     begun.cancel(&mut host);
-    assert_eq!(begun.into_stream().end(&mut host, Delivered), None);
+    assert_eq!(begun.end(&mut host, Delivered), None);
     assert_eq!(host.log()[2..], ["a/room complete Hi"]);
 }
 

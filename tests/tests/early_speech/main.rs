@@ -1,6 +1,8 @@
 //! Early speech from end to end: who gets chunks, how each stream ends, and what the agent is told.
 
+mod barge_in;
 mod endings;
+mod live;
 mod pressure;
 mod recipients;
 mod wire;

@@ -3,6 +3,7 @@
 //! Every send ends the same way: lock the registry, get a permit, enqueue, unlock. There is no `await` in between, and
 //! the permit is not `Send`, so one cannot be added.
 
+mod barge_in;
 mod early;
 mod outgoing;
 
@@ -13,7 +14,8 @@ use mcpl_proto::{Content, PublishParams, method};
 use mcpl_transport::Pending;
 use prose_routing::Notice;
 
-pub(super) use early::{EarlyCall, notice_after_crash};
+pub(crate) use barge_in::{Streams, barge_in};
+pub(super) use early::{EarlySpeech, notice_after_crash, stream_ending};
 pub(super) use outgoing::Outgoing;
 
 use super::journal::Journal;
@@ -21,7 +23,7 @@ use super::recording::Stopwatch;
 use super::tools::PUBLISH_TOOL;
 use crate::hub::{Hub, Link, State};
 use crate::message::Destination;
-use crate::port::{Port, SPEAK_TOOL};
+use crate::port::{Port, SPEAK_TOOL, Signals};
 use crate::request::{Reply, Room};
 use crate::trace::{Logged, Trace};
 
@@ -35,10 +37,10 @@ pub(super) struct Gate {
 
 /// How the agent said the words.
 pub(super) enum Via<'a> {
-    /// As plain speech, which opens a closed channel and leaves a notice of that here.
-    Speech(&'a mut Vec<String>),
+    /// As plain speech, which opens a closed channel and leaves a notice of that here. It may have streamed already.
+    Speech(&'a mut Vec<String>, Option<&'a mut EarlySpeech>),
     /// In a `channel_publish` call, some of which may have streamed already.
-    Call(&'a mut EarlyCall),
+    Call(&'a mut EarlySpeech),
     /// In a reader's `speak_in_channel` call.
     Reader,
 }
@@ -56,7 +58,7 @@ impl Gate {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.speaker.signals.borrow().interrupt
+        self.speaker.signals.borrow().ends_turn()
     }
 
     /// Whether the turn is to end: it has been interrupted, or the host is stopping.
@@ -64,12 +66,14 @@ impl Gate {
         self.is_interrupted() || self.hub.is_stopping()
     }
 
+    /// Waits for an order to stop. A person who speaks over the agent gives none: a tool under way may finish.
     pub async fn interrupted(&self) {
         let _ = self.speaker.signals.subscribe().wait_for(|signals| signals.interrupt).await;
     }
 
     pub async fn halted(&self) {
-        tokio::select! { biased; () = self.hub.stopping() => {}, () = self.interrupted() => {} }
+        let mut signals = self.speaker.signals.subscribe();
+        tokio::select! { biased; () = self.hub.stopping() => {}, _ = signals.wait_for(Signals::ends_turn) => {} }
     }
 
     /// Publishes `text`, once the journal's staged writes, which must record the attempt, are committed.
@@ -96,11 +100,12 @@ impl Gate {
         self.authorize(&self.hub.lock(), id, tool)?;
         let generation = self.hub.lock().registry.permit(id, Use::Publish).map_err(reason)?.generation();
         let recipient = Recipient { channel: id.clone(), generation };
-        if let Via::Call(call) = &mut via {
-            call.aim(&recipient, text)?;
+        if let Some(early) = via.early() {
+            early.aim(&recipient, text)?;
+            early.store_record().await;
         }
         journal.commit().await.map_err(|error| format!("the host could not store the attempt: {error}"))?;
-        if let Via::Speech(notices) = &mut via {
+        if let Via::Speech(notices, _) = &mut via {
             let agent = self.speaker.name();
             if self.hub.open_for_words(id, |registry| registry.open_for_speech(id, agent).map_err(reason)).await? {
                 notices.push(Notice::opened_by_speech(&self.hub.lock().describe(id)).into());
@@ -113,13 +118,16 @@ impl Gate {
                 .room(&id.server)
                 .await
                 .map_err(|why| format!("nothing was sent to server {:?}: {why}", id.server));
-            let stream_id = match &mut via {
-                Via::Call(call) if room.is_ok() => call.release()?,
+            let stream_id = match via.early() {
+                Some(early) if room.is_ok() => early.release()?,
                 _ => None,
             };
             let Some((pending, thread)) = self.enqueue(&recipient, room, tool, to, text, stream_id)? else {
                 return Ok(Outcome::notified());
             };
+            if let Some(early) = via.early() {
+                early.store_record().await;
+            }
             let reply = Reply::of(&id.server, method::CHANNELS_PUBLISH, pending).await;
             self.stopwatch.mark(|at| &mut at.answer);
             let answer = reply.answer();
@@ -139,8 +147,11 @@ impl Gate {
         text: &str,
         stream_id: Option<String>,
     ) -> Result<Option<(Pending, Thread)>, String> {
-        let state = self.hub.lock();
+        let mut state = self.hub.lock();
         self.authorize(&state, &to.channel, tool)?;
+        if let (Some(id), Some(streams)) = (&stream_id, recipient.streams(&mut state)) {
+            streams.close(id);
+        }
         // The registry's refusal says more than a lack of room does, so it comes first.
         let (permit, _) = recipient.permit(&state, Use::Publish).map_err(reason)?;
         let Room { slot, time_left, .. } = room?;
@@ -202,9 +213,17 @@ impl Gate {
 }
 
 impl Via<'_> {
+    fn early(&mut self) -> Option<&mut EarlySpeech> {
+        match self {
+            Self::Speech(_, early) => early.as_deref_mut(),
+            Self::Call(early) => Some(early),
+            Self::Reader => None,
+        }
+    }
+
     fn tool(&self) -> Option<&'static str> {
         match self {
-            Self::Speech(_) => None,
+            Self::Speech(..) => None,
             Self::Call(_) => Some(PUBLISH_TOOL),
             Self::Reader => Some(SPEAK_TOOL),
         }
@@ -212,6 +231,11 @@ impl Via<'_> {
 }
 
 impl Recipient {
+    fn streams<'a>(&self, state: &'a mut State) -> Option<&'a mut Streams> {
+        let link = state.link_mut(&self.channel.server).filter(|link| link.generation == self.generation)?;
+        Some(&mut link.streams)
+    }
+
     fn permit<'a>(&self, state: &'a State, purpose: Use) -> Result<(Permit<'a>, &'a Link), Refusal> {
         let permit = state.registry.permit_on(self.generation, &self.channel, purpose)?;
         Ok((permit, state.link(&self.channel.server).ok_or_else(|| Refusal::Offline(self.channel.clone()))?))

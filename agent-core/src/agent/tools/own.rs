@@ -117,7 +117,7 @@ impl Turn<'_> {
             let to = routing.default_destination().filter(|_| routing.kind() != TurnKind::SilentTick).cloned();
             self.begin_send("sleep", text.trim(), to.as_ref());
             let outcome = match &to {
-                Some(to) => self.post(text.trim(), to).await,
+                Some(to) => self.post(text.trim(), to, None).await,
                 None => Outcome::Failed { reason: "this turn has no channel for it".into(), detail: None },
             };
             self.end_send(&outcome);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use speculative_publish::{Delivery, PublishArgs};
 
 use super::set::definition;
-use crate::agent::gate::{EarlyCall, Via};
+use crate::agent::gate::{EarlySpeech, Via, stream_ending};
 use crate::agent::turn::Turn;
 use crate::message::Destination;
 use crate::model::ToolDefinition;
@@ -27,7 +27,7 @@ pub(super) fn define(speaks_early: bool) -> ToolDefinition {
 }
 
 impl Turn<'_> {
-    pub(super) async fn publish(&mut self, mut call: EarlyCall) -> Result<Value, String> {
+    pub(super) async fn publish(&mut self, mut call: EarlySpeech) -> Result<Value, String> {
         let (to, text) = match call.finish().map_err(|error| error.to_string()).and_then(|args| self.address(args)) {
             Ok(post) => post,
             Err(why) => {
@@ -40,11 +40,7 @@ impl Turn<'_> {
         self.stage();
         let outcome = self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await;
         self.end_send(&outcome);
-        let delivery = match outcome {
-            Outcome::Delivered { partial: false, .. } => Delivery::Delivered,
-            Outcome::Failed { .. } => Delivery::NotDelivered,
-            Outcome::Delivered { partial: true, .. } | Outcome::Unknown { .. } => Delivery::Unknown,
-        };
+        let delivery = stream_ending(&outcome);
         self.end_stream(call, delivery);
         if delivery != Delivery::NotDelivered {
             self.sent_to(&to.channel);
@@ -52,7 +48,7 @@ impl Turn<'_> {
         self.publish_result(&to, outcome)
     }
 
-    pub(super) fn refuse_publish(&mut self, call: &mut EarlyCall, why: &str) {
+    pub(super) fn refuse_publish(&mut self, call: &mut EarlySpeech, why: &str) {
         let text = call.finish().ok().and_then(|args| args.text);
         self.refuse_send(PUBLISH_TOOL, &text.unwrap_or_default(), why);
     }
