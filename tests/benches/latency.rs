@@ -41,9 +41,7 @@ fn main() {
         server
             .send(json!({"id": turn, "method": "channels/incoming", "params": {"messages": [message("room", "Go")]}}));
         let mut model = accept(&endpoint);
-        let call = json!({"type": "tool_use", "id": format!("call_{turn}"), "name": "channel_publish", "input": {}});
-        model.write_all(&event(json!({"type": "content_block_start", "index": 0, "content_block": call}))).unwrap();
-        model.write_all(&arguments(r#"{"channelId":"room","serverId":"voice","content":""#)).unwrap();
+        begin_call(&mut model, &format!("call_{turn}"));
         let fragment = arguments(FRAGMENT);
         for seq in 0..FRAGMENTS {
             let began = paced_write(&mut model, &fragment);
@@ -63,6 +61,7 @@ fn main() {
         // A message that came before the turn ended would join it.
         thread::sleep(PACE * 10);
     }
+    let cancel = (0..TURNS).map(|turn| time_cancel(&mut server, &endpoint, turn)).collect();
     stop.send(()).unwrap();
     drop(server);
     host.join().unwrap();
@@ -72,7 +71,34 @@ fn main() {
     let first = row("Fragment to chunk, first of a stream", first);
     let later = row("Fragment to chunk, later", later);
     row("End of response to publish", publish);
+    row("Interruption to cancel", cancel);
     println!("\nMedian over the relay: first chunk {:.0} µs, later chunks {:.0} µs", first - floor, later - floor);
+}
+
+/// Speaks over a call that is being written, and gives the time until its cancel.
+fn time_cancel(server: &mut Server, endpoint: &TcpListener, turn: usize) -> Duration {
+    let incoming = |message| json!({"id": turn, "method": "channels/incoming", "params": {"messages": [message]}});
+    server.send(incoming(message("room", "Go")));
+    let mut model = accept(endpoint);
+    begin_call(&mut model, &format!("cut_{turn}"));
+    model.write_all(&arguments(FRAGMENT)).unwrap();
+    let mut interruption = message("room", "Wait");
+    let stream_id = server.until("channels/outgoing/chunk").0["streamId"].take();
+    interruption["metadata"] = json!({"interrupts": {"streamId": stream_id, "heardChars": 7}});
+    thread::sleep(PACE);
+    let began = Instant::now();
+    server.send(incoming(interruption));
+    let (end, arrived) = server.until("channels/outgoing/complete");
+    assert_eq!(end["cancelled"], true);
+    accept(endpoint).write_all(&ending("end_turn")).unwrap();
+    thread::sleep(PACE * 10);
+    arrived - began
+}
+
+fn begin_call(model: &mut TcpStream, id: &str) {
+    let call = json!({"type": "tool_use", "id": id, "name": "channel_publish", "input": {}});
+    model.write_all(&event(json!({"type": "content_block_start", "index": 0, "content_block": call}))).unwrap();
+    model.write_all(&arguments(r#"{"channelId":"room","serverId":"voice","content":""#)).unwrap();
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -16,7 +16,10 @@ after(() => browser.close());
  */
 async function enter(t, { args = [] } = {}) {
   const model = await startModel(t);
-  const host = await startHost(t, model.url, (recipe) => recipe.mcpServers.room.args.push(...args));
+  const host = await startHost(t, model.url, (recipe) => {
+    recipe.agent.speculativeChannelChunks = true;
+    recipe.mcpServers.room.args.push(...args);
+  });
   const page = await browser.newPage({ viewport: { width: 900, height: 640 } });
   /** @type {Error[]} */
   const errors = [];
@@ -63,6 +66,27 @@ test("speech starts before the model has finished, and a key cuts it at the word
   assert.equal((await page.locator("s").allTextContents()).join(""), "scatters light. Blue scatters most. So it is. ");
 });
 
+test("a plain reply is spoken as it is written, and the model learns how much was heard", async (t) => {
+  const { model, page, speech, ask } = await enter(t);
+  const turn = (await ask("Why is the sky blue?")).write("Air scatters light. Blue scatters most. So");
+  await speech.saying("Air scatters light. ").then(speech.finish);
+  await speech.saying("Blue scatters most. ");
+  await speech.reach("Blue ".length);
+  assert.ok(!turn.isClosed);
+
+  const next = await ask("And at sunset?");
+  await until(() => turn.isClosed);
+  assert.match(next.history, /\[barge-in\][^"]*They heard only: \\"Air scatters light. Blue \\".*And at sunset\?/);
+  assert.doesNotMatch(next.history, /scatters most/);
+  next.write("Then the blue is spent. Red is left.").end();
+  await speech.saying("Then the blue is spent. ").then(speech.finish);
+  await speech.saying("Red is left.");
+
+  await page.keyboard.type("Thanks");
+  await page.keyboard.press("Enter");
+  assert.match((await model.next()).history, /They heard only: \\"Then the blue is spent. \\".*Thanks/);
+});
+
 test("a whole answer is spoken once, and the next message interrupts nothing", async (t) => {
   const { model, host, speech, ask, type } = await enter(t);
   (await ask("Who?")).publish().write("Dr. Lee paid 3.50. Then he left.").end();
@@ -77,11 +101,11 @@ test("a whole answer is spoken once, and the next message interrupts nothing", a
 test("a cancelled stream falls silent", async (t) => {
   const { page, speech, ask } = await enter(t);
   const turn = (await ask("Go")).publish().write("One, two. Three");
-  await speech.saying("One, ");
+  await speech.saying("One,");
   turn.breakOff();
   await speech.silent();
   await page.getByText("cut off").waitFor();
-  assert.deepEqual(await speech.handed(), ["One, "]);
+  assert.deepEqual(await speech.handed(), ["One,"]);
 });
 
 test("speaking over the voice interrupts it, but its own echo does not", async (t) => {
@@ -126,7 +150,7 @@ test("a browser that cannot speak or listen says so, and still shows the answer"
 test("a synthesiser that fails and a refused microphone are explained", async (t) => {
   const { page, speech, ask } = await enter(t);
   (await ask("Hello?")).publish().write("Hello, ");
-  await speech.saying("Hello, ");
+  await speech.saying("Hello,");
   await page.evaluate("script.sound.onerror({ error: 'synthesis-failed' })");
   await page.getByText("This browser cannot speak (synthesis-failed)").waitFor();
   await page.getByRole("button", { name: "Talk" }).click();
@@ -138,7 +162,7 @@ test("a synthesiser that fails and a refused microphone are explained", async (t
 test("a page falls silent when another takes over, and says when the room has gone", async (t) => {
   const { host, page, speech, ask } = await enter(t);
   (await ask("Go")).publish().write("One, ");
-  await speech.saying("One, ");
+  await speech.saying("One,");
   const second = await browser.newPage();
   await second.goto(host.link);
   await page.getByText("open in another tab").waitFor();
@@ -162,7 +186,7 @@ for (const how of ["a key", "a cancel"]) {
     await until(() => !/\(sleep\) [^Z]/.test(read(`/proc/${player}/stat`)));
 
     await type("Enough");
-    assert.equal((await host.message("Enough")).metadata?.interrupts.heardChars, how === "a key" ? 5 : undefined);
+    assert.equal((await host.message("Enough")).metadata?.interrupts.heardChars, how === "a key" ? 4 : undefined);
     assert.equal(read(join(host.folder, "said")), "One,\n$(touch x); `two`.\n");
     assert.deepEqual(await speech.handed(), []);
   });

@@ -43,6 +43,8 @@ impl Splitter {
         let is_end = match next {
             '\n' => true,
             '，' | '、' | '；' | '：' | '。' | '！' | '？' => is_first && !previous.is_numeric(),
+            // Waiting for the space would cost a whole token, since a model writes it with the next word.
+            ',' | ';' | '،' => is_first && previous.is_alphabetic(),
             _ => next.is_whitespace() && ("!?".contains(previous) || is_first && ",;:—،".contains(previous)),
         };
         (is_end && self.last_letter.is_some()).then_some(self.pending.len())
@@ -98,8 +100,9 @@ mod tests {
     #[test]
     fn the_first_clause_goes_out_at_once_and_then_whole_sentences() {
         for expected in [
-            "Well, |",
-            "Well, |yes, I do. |So, do you? |",
+            "Well,|",
+            "In 1999, |we",
+            "Well,| yes, I do. |So, do you? |",
             "Dr. Who met Mrs. J. K. Smith. |So did I. |Then",
             "Fruit (e.g. Apples) etc. is in the U.S. Army. |No. 5 is not. |No. |It is",
             "It costs 1,000.50 at 10:30. |Pi is 3.14. |See a.example/b?c=D now.",

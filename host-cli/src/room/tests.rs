@@ -115,7 +115,11 @@ fn each_sentence_is_spoken_once_and_a_cancel_silences_its_own_stream() {
         (vec![chunk("a", 0, "Hi, th"), cancel("a"), chunk("a", 1, "en. So")], "1@0 Hi,|1 silence"),
         (vec![chunk("a", 0, "Hi"), settle("a", "Hi"), cancel("a")], "1@0 Hi|1 finished|1 silence"),
         (vec![chunk("a", 0, "No"), settle("a", "Yes")], "1 silence|2@0 Yes|2 finished"),
-        (vec![chunk("a", 0, "A"), chunk("b", 0, "B"), cancel("a"), settle("b", "Be")], "1 silence|2@0 Be|2 finished"),
+        (
+            vec![chunk("a", 0, "A"), chunk("b", 0, "B"), cancel("a"), settle("b", "Be")],
+            "1@0 A|1 silence|2@0 Be|2 finished",
+        ),
+        (vec![chunk("a", 0, "A."), chunk("b", 0, "B, c"), settle("a", "A.")], "1@0 A.|2@0 B,|1 finished"),
         (vec![chunk("a", 0, "A"), post("voice", "B"), settle("a", "An")], "2@0 B|2 finished|1@0 An|1 finished"),
     ] {
         let mut scene = Scene::new();

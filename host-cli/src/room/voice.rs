@@ -108,6 +108,11 @@ impl Voice {
     }
 
     fn add(&mut self, stream: Option<&str>) -> usize {
+        // One response's streams are published only when it ends, and an earlier one's last sentence goes first.
+        if let Some(earlier) = self.utterances.back_mut().filter(|last| stream.is_some() && last.state == State::Open) {
+            self.speech.extend(earlier.rest());
+            earlier.state = State::Open;
+        }
         // The receiver bounds the open ones.
         if self.utterances.len() >= MAX_UTTERANCES
             && let Some(at) = self.utterances.iter().position(|utterance| utterance.state != State::Open)

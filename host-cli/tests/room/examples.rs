@@ -4,15 +4,13 @@ use tokio::net::TcpListener;
 
 use crate::support::{ListeningRoom, command, read_until};
 
-const CALL_SO_FAR: &str = r#"{"channelId":"voice","serverId":"room","content":"Good morn"#;
-
 #[tokio::test]
 async fn the_anthropic_recipe_speaks_before_the_model_has_finished() {
-    let call = json!({ "type": "tool_use", "id": "call1", "name": "channel_publish", "input": {} });
-    let delta = json!({ "type": "input_json_delta", "partial_json": CALL_SO_FAR });
+    let text = json!({ "type": "text", "text": "" });
+    let delta = json!({ "type": "text_delta", "text": "Good morn" });
     let events = [
         json!({ "type": "message_start", "message": { "usage": {} } }),
-        json!({ "type": "content_block_start", "index": 0, "content_block": call }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": text }),
         json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
     ];
     speaks_early(include_str!("../../../examples/room.json"), "ANTHROPIC_BASE_URL", &events).await;
@@ -20,9 +18,7 @@ async fn the_anthropic_recipe_speaks_before_the_model_has_finished() {
 
 #[tokio::test]
 async fn the_local_recipe_speaks_before_the_model_has_finished() {
-    let call =
-        json!({ "index": 0, "id": "call1", "function": { "name": "channel_publish", "arguments": CALL_SO_FAR } });
-    let events = [json!({ "choices": [{ "index": 0, "delta": { "tool_calls": [call] } }] })];
+    let events = [json!({ "choices": [{ "index": 0, "delta": { "content": "Good morn" } }] })];
     speaks_early(include_str!("../../../examples/room-local.json"), "LOCAL_MODEL_URL", &events).await;
 }
 

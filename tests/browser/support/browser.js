@@ -34,8 +34,8 @@ export async function scriptSpeech(page) {
     }, { type, charIndex });
   return {
     /** Waits until the synthesiser is saying this. @param {string} text */
-    saying: (text) => page.waitForFunction(`script.sound?.text === ${JSON.stringify(text)}`),
-    silent: () => page.waitForFunction("script.sound === null"),
+    saying: (text) => page.waitForFunction((text) => Reflect.get(window, "script").sound?.text === text, text),
+    silent: () => page.waitForFunction(() => Reflect.get(window, "script").sound === null),
     /** Everything that the synthesiser was given. */
     handed: () => page.evaluate("script.handed"),
     /** Begins the word at this UTF-16 index. @param {number} index */

@@ -29,6 +29,7 @@ export class Turn {
   /** @param {any} request @param {import("node:http").ServerResponse} response */
   constructor(request, response) {
     this.request = request;
+    this.began = performance.now();
     /** Every message of the request, as JSON. */
     this.history = JSON.stringify(request.messages);
     this.#response = response.writeHead(200, { "Content-Type": "text/event-stream" });
