@@ -121,12 +121,20 @@ pub struct ServerConfig {
     pub tools: ToolFilter,
     /// Which new channels start open.
     pub subscription: Subscription,
+    /// Taken out of the server's errors, which the model reads and the store keeps.
+    pub secrets: Vec<String>,
 }
 
 impl ServerConfig {
     pub fn new(spec: ServerSpec) -> Self {
         let tool_prefix = format!("mcpl--{}", spec.id);
-        Self { spec, tool_prefix, tools: ToolFilter::default(), subscription: Subscription::Manual }
+        Self {
+            spec,
+            tool_prefix,
+            tools: ToolFilter::default(),
+            subscription: Subscription::Manual,
+            secrets: Vec::new(),
+        }
     }
 }
 

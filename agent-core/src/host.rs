@@ -155,12 +155,13 @@ fn load_state(
     for (key, value) in stored {
         lifecycle::restore(&mut state.registry, key, value)?;
     }
-    for ServerConfig { spec, tool_prefix, tools, .. } in servers {
+    for ServerConfig { spec, tool_prefix, tools, secrets, .. } in servers {
         let tool_state = stored.get(&ToolState::key(&spec.id)).map(|json| decode("tool state", json)).transpose()?;
         let server = Server {
             owner: assign(&mut agents, &spec.id),
             tool_prefix: tool_prefix.clone(),
             tool_filter: tools.clone(),
+            secrets: secrets.as_slice().into(),
             tools: Arc::new([]),
             tool_state: tool_state.unwrap_or_default(),
             has_started: false,

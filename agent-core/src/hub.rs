@@ -73,6 +73,7 @@ pub(crate) struct Server {
     pub owner: usize,
     pub tool_prefix: String,
     pub tool_filter: ToolFilter,
+    pub secrets: Arc<[String]>,
     /// Outlasts a disconnect, so that a flapping server does not break the prompt cache.
     pub tools: Arc<[Tool]>,
     pub tool_state: ToolState,

@@ -1,13 +1,14 @@
 //! Requests to a server, and how they ended.
 
 use channel_registry::{Answer, ChannelRef, Generation, Use};
-use mcpl_proto::{AcknowledgeParams, Capability, method};
+use mcpl_proto::{AcknowledgeParams, Capability, ToolCallResult, from_raw, method};
 use mcpl_transport::{Pending, RequestError, Slot};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::time::{Duration, Instant, timeout};
 
 use crate::hub::Hub;
+use crate::store::encode;
 
 /// Room for one frame on one connection, and what is left of the request's time.
 pub(crate) struct Room {
@@ -49,7 +50,7 @@ impl Hub {
             Ok(slot.request(method, params, time_left))
         });
         match queued {
-            Ok(pending) => Reply::of(server, method, pending).await,
+            Ok(pending) => Reply::of(self, server, method, pending).await,
             Err(why) => Reply::not_sent(why),
         }
     }
@@ -65,16 +66,18 @@ impl Hub {
 
 impl Reply {
     /// An error's method and code go to the log, since the agent is shown only its words.
-    pub async fn of(server: &str, method: &str, pending: Pending) -> Self {
+    pub async fn of(hub: &Hub, server: &str, method: &str, pending: Pending) -> Self {
         let id = pending.id();
-        Self(pending.await.map_err(|error| match error {
+        let reply = Self(pending.await.map_err(|error| match error {
             RequestError::Rejected(error) => {
                 tracing::info!(%server, %method, id, code = error.code, "a server answered with an error");
                 Answer::Error(error)
             }
             RequestError::NotSent(why) => Answer::NotSent(why.to_string()),
             RequestError::Unanswered(why) => Answer::Unanswered(why.to_string()),
-        }))
+        }));
+        let secrets = hub.lock().servers.get(server).map(|server| server.secrets.clone()).unwrap_or_default();
+        secrets.iter().filter(|secret| !secret.is_empty()).fold(reply, |reply, secret| reply.without(secret))
     }
 
     pub fn not_sent(why: String) -> Self {
@@ -87,5 +90,29 @@ impl Reply {
 
     pub fn answer(&self) -> Answer<'_> {
         self.0.as_deref().map_or_else(Answer::clone, Answer::Result)
+    }
+
+    /// A server that refuses a credential often repeats it. Any other result is data, and stays as it is.
+    fn without(mut self, secret: &str) -> Self {
+        const HIDDEN: &str = "[secret]";
+        let quoted = encode(&secret);
+        let in_json = &quoted[1..quoted.len() - 1];
+        match &mut self.0 {
+            Err(Answer::Error(error)) => {
+                error.message = error.message.replace(secret, HIDDEN);
+                let hidden = |data| serde_json::from_str(&encode(&data).replace(in_json, HIDDEN)).ok();
+                error.data = error.data.take().and_then(hidden);
+            }
+            Ok(result)
+                if result.get().contains(in_json)
+                    && from_raw(result).is_some_and(|result: ToolCallResult| result.is_error) =>
+            {
+                // A secret that is also a number leaves no JSON behind.
+                let hidden = RawValue::from_string(result.get().replace(in_json, HIDDEN));
+                self.0 = hidden.map_err(|_| Answer::Unanswered("its error could not be shown".into()));
+            }
+            _ => {}
+        }
+        self
     }
 }

@@ -26,30 +26,34 @@ pub fn conceal(value: &str, stand_in: &str) {
     concealed.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
 }
 
-/// Conceals the value of a variable, flag or query parameter whose name suggests a credential.
-pub fn conceal_if_credential(name: &str, value: &str) {
+/// Conceals the value of a variable, flag or query parameter whose name suggests a credential, and says if it did.
+pub fn conceal_if_credential(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    if ["token", "key", "secret", "password"].iter().any(|word| name.ends_with(word)) {
+    let is_credential = ["token", "key", "secret", "password"].iter().any(|word| name.ends_with(word));
+    if is_credential {
         conceal(value, "[secret]");
     }
+    is_credential
 }
 
-/// Conceals whatever looks like a credential in a server's address or command line.
-pub fn conceal_credentials_in(endpoint: &Endpoint) {
+/// Conceals, and gives, whatever looks like a credential in a server's address or command line.
+pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
+    let credential = |(name, value): (&str, &str)| conceal_if_credential(name, value).then(|| value.to_owned());
     match endpoint {
         Endpoint::Url { url, .. } => {
             let query = url.split_once('?').map_or("", |(_, query)| query);
             url::form_urlencoded::parse(query.as_bytes())
-                .for_each(|(name, value)| conceal_if_credential(&name, &value));
+                .filter_map(|(name, value)| credential((&name, &value)))
+                .collect()
         }
         Endpoint::Command { args, env, .. } => {
             let joined = args.iter().filter_map(|arg| arg.split_once('='));
             let apart =
                 args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
             let named = apart.chain(env).map(|(name, value)| (name.as_str(), value.as_str()));
-            joined.chain(named).for_each(|(name, value)| conceal_if_credential(name, value));
+            joined.chain(named).filter_map(credential).collect()
         }
-        Endpoint::Custom(_) => {}
+        Endpoint::Custom(_) => Vec::new(),
     }
 }
 

@@ -142,7 +142,8 @@ impl<D: Clone + Eq> Turn<D> {
         };
         Self {
             id,
-            settings: settings.clone(),
+            // The two names are resolved as the turn opens. They may be private, and a turn is stored.
+            settings: Settings { lock: None, unprompted_channel: None, ..settings.clone() },
             kind,
             locus,
             ambient,

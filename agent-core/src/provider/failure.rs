@@ -85,8 +85,8 @@ impl Failure {
     }
 
     /// Says what to do and quotes the cause, with none of `secrets` in it.
-    pub fn explain(self, url: &Url, secrets: &Secrets) -> ModelError {
-        let mut message = format!("{}{} {}", url.origin().ascii_serialization(), url.path(), self.what);
+    pub fn explain(self, address: &str, secrets: &Secrets) -> ModelError {
+        let mut message = format!("{address} {}", self.what);
         let quote = secrets.quote(&self.quote);
         if !quote.is_empty() {
             message = format!("{message} ({quote})");
@@ -124,11 +124,11 @@ impl From<serde_json::Error> for Failure {
 pub(super) struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub fn new(key: Option<&str>, url: &Url) -> Self {
+    pub fn new<'a>(known: impl Iterator<Item = &'a str>, url: &'a Url) -> Self {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (user, password) = (url.username(), url.password().unwrap_or_default());
         let query = url.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').map_or(pair, |p| p.1));
-        let plain = key.into_iter().chain([user, password]).chain(query);
+        let plain = known.chain([user, password]).chain(query);
         let mut all: Vec<_> = plain.flat_map(|s| [s.to_owned(), decode(s), decode(&s.replace('+', " "))]).collect();
         if !user.is_empty() || !password.is_empty() {
             all.push(BASE64_STANDARD.encode(decode(&format!("{user}:{password}"))));

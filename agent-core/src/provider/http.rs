@@ -28,6 +28,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Where a model's requests go. Its conversations share its connections.
 pub(super) struct Endpoint {
     pub url: Url,
+    shown_url: String,
     headers: HeaderMap,
     key_variable: &'static str,
     secrets: Secrets,
@@ -46,13 +47,17 @@ impl Endpoint {
     pub fn new(config: &ProviderConfig, path: &str, style: KeyStyle) -> Result<Self, ModelError> {
         let url = Url::parse(&config.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or_else(|| misconfigured("baseUrl must be an http:// or https:// URL".into()))?;
+        let private_path = config.shown_url.as_ref().map(|_| url.path().trim_matches('/').to_owned());
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         let key = config.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let secrets = Secrets::new(key, &url);
-        let mut endpoint = Self { url, headers, key_variable: style.variable, secrets, client: OnceLock::new() };
+        let secrets = Secrets::new(key.into_iter().chain(private_path.as_deref()), &url);
+        let address = || format!("{}{}", url.origin().ascii_serialization(), url.path());
+        let shown_url = config.shown_url.clone().unwrap_or_else(address);
+        let mut endpoint =
+            Self { url, shown_url, headers, key_variable: style.variable, secrets, client: OnceLock::new() };
         if let Some(key) = key {
             endpoint.set_header(style.header, &format!("{}{key}", style.prefix), style.variable)?;
         }
@@ -92,7 +97,7 @@ impl Endpoint {
             Ok(Event::Finished { stop: Stop::Other(reason), usage }) => {
                 Ok(Event::Finished { stop: Stop::Other(self.secrets.quote(&reason)), usage })
             }
-            step => step.map_err(|failure| failure.explain(&self.url, &self.secrets)),
+            step => step.map_err(|failure| failure.explain(&self.shown_url, &self.secrets)),
         };
         stream::once(start).try_flatten().map(hide_secrets).boxed()
     }

@@ -38,6 +38,8 @@ pub struct ProviderConfig {
     pub model: String,
     /// The provider's path is appended to this. A user name, password or query is sent, and never shown.
     pub base_url: String,
+    /// What errors call the address, if it is private. They are stored, and shown to the model.
+    pub shown_url: Option<String>,
     /// Local servers need none.
     pub api_key: Option<String>,
     /// The most that one response may hold.
@@ -67,6 +69,7 @@ impl ProviderConfig {
         Self {
             model: model.into(),
             base_url: base_url.into(),
+            shown_url: None,
             api_key: None,
             max_tokens: 16_384,
             context_window: 200_000,

@@ -72,7 +72,7 @@ fn endpoint(args: &Args) -> Result<Endpoint> {
         }
     } else {
         if args.inherit_env {
-            environment.variables.iter().for_each(|(name, value)| conceal_if_credential(name, value));
+            environment.variables.iter().for_each(|(name, value)| _ = conceal_if_credential(name, value));
         }
         Endpoint::Command {
             program: first.clone(),

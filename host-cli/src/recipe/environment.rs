@@ -31,7 +31,7 @@ impl Environment {
         let mut variables = Self::of_process().variables;
         let mut added_by_file = parse_file(&file::read_if_present(FILE)?.unwrap_or_default())?;
         added_by_file.retain(|name, _| !variables.contains_key(name));
-        added_by_file.iter().for_each(|(name, value)| conceal_if_credential(name, value));
+        added_by_file.iter().for_each(|(name, value)| _ = conceal_if_credential(name, value));
         variables.extend(added_by_file.clone());
         Ok(Self { variables, added_by_file, left_for_run: None })
     }

@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::Environment;
 use super::document::{Node, Table};
+use crate::secrets::redact;
 
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-opus-4-6";
 
@@ -79,6 +80,7 @@ impl ModelChoice {
             ensure!(provider == Provider::Anthropic, agent.error("this provider has no default model; add a `model`"));
             config.model = DEFAULT_ANTHROPIC_MODEL.into();
         }
+        config.shown_url = shown_url(&config.base_url);
         config.api_key = environment.secret(key_variable);
         let advice = "set it to your API key, or try the recipe without a model by using \"provider\": \"mock\"";
         ensure!(
@@ -99,6 +101,14 @@ impl ModelChoice {
 
 pub fn mock() -> Arc<dyn Model> {
     shared(Echo::new(ProviderConfig::new("mock", "")))
+}
+
+/// If a variable's value is in the address, the address with the variable's name in its place.
+fn shown_url(address: &str) -> Option<String> {
+    let shown = redact(address);
+    // A user name, password or query may be written out, and is never shown.
+    let without_query = shown.split('?').next()?;
+    (shown != address).then(|| without_query.rsplit('@').next().unwrap_or_default().to_owned())
 }
 
 fn shared(model: impl Model) -> Arc<dyn Model> {

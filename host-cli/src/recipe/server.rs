@@ -12,6 +12,8 @@ use super::document::{Document, Node, Table};
 use crate::secrets::{conceal, conceal_credentials_in};
 
 pub const FILE: &str = "mcpl-servers.json";
+/// Shorter values under a name such as `PROJECT_KEY` are words that the model needs to read.
+const SHORTEST_SECRET: usize = 8;
 const COMMAND_KEYS: [&str; 3] = ["command", "args", "env"];
 
 /// `installed` is [`FILE`], of which only the servers that the recipe names count.
@@ -70,10 +72,12 @@ fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
     let reconnect = reconnect(&mut table)?;
     table.finish(&[])?;
 
-    let mut spec = ServerSpec { policy, reconnect, ..ServerSpec::new(id, address.endpoint(node)?) };
+    let mut secrets = Vec::new();
+    let mut spec = ServerSpec { policy, reconnect, ..ServerSpec::new(id, address.endpoint(node, &mut secrets)?) };
     spec.request_timeout = request_timeout.unwrap_or(spec.request_timeout);
-    conceal_credentials_in(&spec.endpoint);
-    let mut config = ServerConfig { tools, subscription, ..ServerConfig::new(spec) };
+    secrets.extend(conceal_credentials_in(&spec.endpoint));
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    let mut config = ServerConfig { tools, subscription, secrets, ..ServerConfig::new(spec) };
     config.tool_prefix = tool_prefix.unwrap_or(config.tool_prefix);
     Ok(config)
 }
@@ -94,7 +98,8 @@ impl<'a> Address<'a> {
         })
     }
 
-    fn endpoint(self, server: &Node) -> Result<Endpoint> {
+    /// Adds the token, which cannot be read back from an endpoint, to `secrets`.
+    fn endpoint(self, server: &Node, secrets: &mut Vec<String>) -> Result<Endpoint> {
         match (&self.command, &self.url, self.is_websocket) {
             ([Some(_), ..], [Some(_), ..], None) => Err(server.error("give either a `command` or a `url`, not both")),
             ([Some(program), args, env, inherit], unused, None | Some(false)) => {
@@ -112,6 +117,7 @@ impl<'a> Address<'a> {
             (unused, [Some(url), token, place], None | Some(true)) => {
                 unused.iter().flatten().for_each(Node::has_no_effect);
                 let token = token.as_ref().map(Node::string).transpose()?.filter(|token| !token.is_empty());
+                secrets.extend(token.clone());
                 Ok(Endpoint::Url {
                     url: websocket_url(url)?,
                     token: token.inspect(|token| conceal(token, "[secret]")).map(Into::into),

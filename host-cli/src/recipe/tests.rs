@@ -203,6 +203,19 @@ async fn speech_keys_belong_to_one_agent_and_top_level_keys_to_all() {
     assert_eq!(without_effect, ["conversations.agentPrefix", "modules.subagents.defaultMaxTokens"]);
 }
 
+#[tokio::test]
+async fn a_servers_secrets_are_the_credentials_that_it_is_given() {
+    for (keys, expected) in [
+        (r#""url": "ws://localhost?api_key=in-the-query", "token": "${HIDDEN}""#, ["hidden-value", "in-the-query"]),
+        (
+            r#""command": "x", "args": ["--token", "in-a-flag"], "env": {"A_KEY": "${HIDDEN}", "B_KEY": "ops", "ROOM": "the-kitchen"}"#,
+            ["in-a-flag", "hidden-value"],
+        ),
+    ] {
+        assert_eq!(parse(&with_server(keys)).await.unwrap().servers[0].secrets, expected);
+    }
+}
+
 #[test]
 fn thinking_has_a_budget_only_if_the_recipe_gives_one() {
     for (thinking, expected) in [

@@ -7,4 +7,5 @@ mod logs;
 mod probe;
 mod recipes;
 mod run;
+mod secrets;
 mod support;

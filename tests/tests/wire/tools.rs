@@ -48,6 +48,19 @@ async fn a_denied_tool_is_hidden_and_refused() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_error_that_repeats_a_servers_secret_loses_it() {
+    let chat = offering([json!({"name": "t"})]);
+    let world = World::with(&[&chat], |config| config.servers[0].secrets = names(&["hun\"ter2"])).await;
+    chat.reject("tools/call", json!({"code": 1, "message": "bad hun\"ter2", "data": {"got": "hun\"ter2"}}));
+    let rejected = call(&world, "mcpl--chat--t", json!({})).await.result().unwrap_err();
+    chat.answer("tools/call", json!({"isError": true, "content": [{"type": "text", "text": "bad hun\"ter2"}]}));
+    let failed = call(&world, "mcpl--chat--t", json!({})).await.result().unwrap_err();
+    for error in [rejected, failed] {
+        assert!(error.contains("bad [secret]") && !error.contains("ter2"), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_tool_revoked_during_a_turn_is_refused_at_once() {
     let chat = offering([json!({"name": "t"})]);
     let world = World::start(&[&chat]).await;

@@ -128,7 +128,7 @@ impl Gate {
             if let Some(early) = via.early() {
                 early.store_record().await;
             }
-            let reply = Reply::of(&id.server, method::CHANNELS_PUBLISH, pending).await;
+            let reply = Reply::of(&self.hub, &id.server, method::CHANNELS_PUBLISH, pending).await;
             self.stopwatch.mark(|at| &mut at.answer);
             let answer = reply.answer();
             if !self.hub.lock().registry.fall_back_to_notifications(&id.server, generation, &answer) {

@@ -1,0 +1,32 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use crate::support::Folder;
+
+#[test]
+fn no_value_of_a_variable_reaches_the_store_an_export_or_the_log() {
+    let endpoint = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/private-path", endpoint.local_addr().unwrap());
+    let folder = Folder::new(
+        r#"{"name": "${VALUE}", "speech": {"unpromptedChannel": "${VALUE}"},
+            "agent": {"baseUrl": "${URL}", "model": "${VALUE}", "systemPrompt": "${VALUE}", "proseRouting": "locked",
+                      "proseLock": "${VALUE}", "denyToolsAtDispatch": ["${VALUE}"]},
+            "mcpServers": {"s": {"command": "${VALUE}", "channelSubscription": ["${VALUE}"]}}}"#,
+    );
+    let env = [("VALUE", "private-value"), ("URL", &url), ("ANTHROPIC_API_KEY", "private-key")];
+    let mut host = folder.start(&["run", "recipe.json", "--data-dir", "data"], &env);
+    host.send("hello\n");
+    let (mut stream, _) = endpoint.accept().unwrap();
+    BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+    let body = "no private-key for /private-path/v1/messages";
+    write!(stream, "HTTP/1.1 401 No\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let log = host.finish().stderr;
+
+    let export = folder.start(&["export", "--data-dir", "data"], &[]).finish().stdout;
+    assert!(export.contains("${URL} answered HTTP 401"), "{export}");
+    let files =
+        std::fs::read_dir(folder.path("data")).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    for text in files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([log, export]) {
+        assert!(!text.contains("private-"), "{}", text.replace('\0', ""));
+    }
+}
