@@ -41,8 +41,10 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let data_dir = args.data_dir.unwrap_or(data_dir);
+    // An edit of the recipe's name, even one that cannot be seen, chooses another directory.
+    let age = if data_dir.exists() { "" } else { ", which is new" };
     let store = Arc::new(SqliteStore::open(&data_dir)?);
-    tracing::info!("history is kept in {}", data_dir.display());
+    tracing::info!("history is kept in {}{age}", data_dir.display());
 
     let (terminal, input) = (!args.headless).then(Terminal::open).unzip();
     let terminal = terminal.map(Arc::new);

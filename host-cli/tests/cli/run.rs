@@ -38,6 +38,8 @@ fn a_restart_goes_on_from_the_history_of_the_same_name_only() {
     assert!(!history.contains("[send-undeliverable]"), "{history}");
 
     std::fs::write(folder.path("recipe.json"), MOCK.replace("echo", "other")).unwrap();
+    assert!(folder.run("", &[]).stderr.contains("data/other, which is new"));
+    assert!(!folder.run("", &[]).stderr.contains("which is new"));
     assert!(!folder.history().contains("teal"));
 }
 
