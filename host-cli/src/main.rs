@@ -15,6 +15,7 @@ mod signals;
 mod stderr;
 mod terminal;
 mod web_guard;
+mod why;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,11 @@ enum Command {
     ///
     /// It only reads, needs no API key, and works whether or not the host is running.
     Export(export::Args),
+    /// Tell what became of a message, and of the words that answered it
+    ///
+    /// Says why the message did or did not wake the agent, which turns read it, and where each piece of speech went.
+    /// It only reads the data directory, and works whether or not the host is running.
+    Why(why::Args),
     /// Connect to one server and report what a host makes of it
     ///
     /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
@@ -79,6 +85,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
             Command::Run(args) => run::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Export(args) => export::run(args),
+            Command::Why(args) => why::run(args),
             Command::Probe(args) => probe::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Room(args) => room::run(args).await,

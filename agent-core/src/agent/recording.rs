@@ -67,13 +67,16 @@ impl Turn<'_> {
         self.state.notes.sends.push((self.state.routing.ledger().len(), Speech::new(Some(tool), text, place)));
     }
 
+    /// Gives the latest send its fate, unless it has one.
     pub fn end_send(&mut self, outcome: &Outcome) {
-        self.state.notes.sends.last_mut().into_iter().for_each(|(_, send)| send.settle(outcome));
+        if let Some((_, send)) = self.state.notes.sends.last_mut().filter(|(_, send)| send.fate == SpeechFate::Sending)
+        {
+            send.settle(outcome);
+        }
     }
 
-    /// Notes a send that never reached the gate.
-    pub fn refuse_send(&mut self, tool: &str, text: &str, why: &str) {
-        self.begin_send(tool, text, None);
+    /// For a send whose call has ended without reaching a server.
+    pub fn fail_unmade_send(&mut self, why: &str) {
         self.end_send(&Outcome::Failed { reason: why.to_owned(), detail: None });
     }
 

@@ -40,8 +40,8 @@ pub struct Story {
     pub tags: Vec<String>,
     /// When it was first due to open a turn. `None` if it wakes nobody.
     pub wakes_at: Option<Timestamp>,
-    /// The wake rule that decided so.
-    pub rule: Option<String>,
+    /// Why a server's message does or does not wake the agent.
+    pub wake: Option<crate::wake::Decision>,
     pub status: MessageStatus,
     /// Whether a rewind has hidden it from the agent.
     pub is_rewound: bool,
@@ -147,7 +147,7 @@ fn story(database: &Connection, number: MessageId) -> Result<Option<Story>, Stor
         Some(&TurnEnding::Failed { retry_at: Some(at), .. }) => MessageStatus::Retrying { at },
         _ => MessageStatus::Waiting,
     };
-    let Message { cause, content, author, external_id, tags, wakes_at, label, .. } = message;
+    let Message { cause, content, author, external_id, tags, wake, wakes_at, label, .. } = message;
     Ok(Some(Story {
         number,
         message_id: external_id,
@@ -157,7 +157,7 @@ fn story(database: &Connection, number: MessageId) -> Result<Option<Story>, Stor
         text: text_of(&content),
         tags: tags.into_iter().collect(),
         wakes_at,
-        rule: None,
+        wake,
         status,
         is_rewound,
         drafts: drafts(database, &turns)?,

@@ -19,7 +19,7 @@ pub(super) use self::set::Toolset;
 use super::response::{Arguments, Call};
 use super::speech::Names;
 use super::turn::{End, Turn};
-use crate::content::shown;
+use crate::content::{shown, text_of};
 use crate::message::Destination;
 use crate::model::{Entry, Part};
 use crate::store::StoreError;
@@ -52,6 +52,10 @@ impl Turn<'_> {
     pub async fn run_calls(&mut self, calls: Vec<Call>, toolset: &Toolset) -> Result<(), StoreError> {
         let mut stored = Ok(());
         for Call { name, arguments, .. } in calls {
+            let is_server_send = match (toolset.target(&name, &self.agent.port), &arguments) {
+                (Ok(Target::Server(tool)), Arguments::Object(arguments)) => self.begin_server_send(tool, arguments),
+                _ => false,
+            };
             // A publish is committed by the gate, after any whole-text chunk has left.
             if stored.is_ok() && !matches!(arguments, Arguments::Publish(_)) {
                 stored = self.commit().await;
@@ -61,6 +65,9 @@ impl Turn<'_> {
                 Err(_) => Err("This call did not run, because the host could not store it.".to_owned()),
             };
             let output = self.dispatch(target, arguments).await;
+            if is_server_send {
+                self.fail_unmade_send(&text_of(&output.content));
+            }
             let (conversation_id, is_error) = (self.agent.port.config.name.clone(), output.is_error);
             self.agent.hub.trace(Trace::ToolCompleted { conversation_id, tool: name, is_error });
             self.close_call(output);

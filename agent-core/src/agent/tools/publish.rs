@@ -50,7 +50,8 @@ impl Turn<'_> {
 
     pub(super) fn refuse_publish(&mut self, call: &mut EarlySpeech, why: &str) {
         let text = call.finish().ok().and_then(|args| args.text);
-        self.refuse_send(PUBLISH_TOOL, &text.unwrap_or_default(), why);
+        self.begin_send(PUBLISH_TOOL, &text.unwrap_or_default(), None);
+        self.fail_unmade_send(why);
     }
 
     pub(super) fn publish_result(&self, to: &Destination, outcome: Outcome) -> Result<Value, String> {

@@ -20,13 +20,7 @@ impl Turn<'_> {
         let is_send = is_send_tool(&tool.full_name);
         let channel = is_send.then(|| self.channel_named_in(&arguments, &tool.server)).flatten();
         if let Some(home) = self.agent.port.home().filter(|&home| is_send && channel.as_ref() != Some(home)) {
-            let why = format!("This conversation posts only with channelId {:?}.", home.channel);
-            self.refuse_send(&tool.full_name, &words_in(&arguments), &why);
-            return ToolOutput::error(why);
-        }
-        if is_send {
-            let to = channel.clone().map(|channel| Destination { channel, thread: None });
-            self.begin_send(&tool.full_name, &words_in(&arguments), to.as_ref());
+            return ToolOutput::error(format!("This conversation posts only with channelId {:?}.", home.channel));
         }
         // The turn's list is fixed, but a tool that its server has withdrawn since is refused at once.
         let state = hub.lock().servers.get(&tool.server).and_then(|server| {
@@ -36,6 +30,9 @@ impl Turn<'_> {
             Some(state) => {
                 let (state, checkpoint) = state.into_params();
                 let params = ToolCallParams { name: tool.name.clone(), arguments, state, checkpoint };
+                if is_send {
+                    self.agent.gate.stopwatch.mark(|at| &mut at.publish);
+                }
                 let request = hub.request(&tool.server, None, Capability::Tools, method::TOOLS_CALL, &params);
                 self.unless_interrupted(request).await.unwrap_or_else(|_| Reply::unanswered("the turn was stopped"))
             }
@@ -48,6 +45,7 @@ impl Turn<'_> {
             answer => matches!(answer, Answer::NotSent(_)),
         };
         if is_send {
+            self.agent.gate.stopwatch.mark(|at| &mut at.answer);
             self.end_send(&send_outcome(&answer, &tool.server, never_ran));
         }
         match &channel {
@@ -81,6 +79,17 @@ impl Turn<'_> {
             ));
         }
         ToolOutput { content, is_error: result.is_error }
+    }
+
+    /// Notes the call in the turn's record if it is a send, and says whether it is.
+    pub(super) fn begin_server_send(&mut self, tool: &ServerTool, arguments: &RawValue) -> bool {
+        let is_send = is_send_tool(&tool.full_name);
+        if is_send {
+            let to =
+                self.channel_named_in(arguments, &tool.server).map(|channel| Destination { channel, thread: None });
+            self.begin_send(&tool.full_name, &words_in(arguments), to.as_ref());
+        }
+        is_send
     }
 
     /// Where a send tool posts, if its `channelId` names one channel of its server.
