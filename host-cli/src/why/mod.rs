@@ -30,8 +30,8 @@ pub fn run(Args { message_id, data_dir, json }: Args) -> Result<()> {
         _ if !stories.is_empty() => {}
         None => bail!("{} holds no message yet", directory.display()),
         Some(id) => bail!(
-            "{} holds no message or post with the id {id:?}. Its server may not have sent it, as for a closed \
-             channel, or the host refused it; the host's log says which",
+            "{} holds no message or post with the id {id:?}. Either its server did not send it, as for a closed \
+             channel, or the host refused it",
             directory.display()
         ),
     }
