@@ -144,7 +144,7 @@ impl OpenedBy {
 
     /// Whether anything but the agent's own doing is behind the turn.
     pub(crate) fn is_prompted(&self) -> bool {
-        let is_timer = |cause: &Cause| matches!(cause.reason, Reason::SelfWake | Reason::SleepEnded);
+        let is_timer = |cause: &Cause| cause.reason.is_timer();
         self.reason() == Reason::Unstick || !self.reason().is_follow_on() && !self.0.iter().all(is_timer)
     }
 
@@ -188,6 +188,10 @@ impl Reason {
     /// Whether the turn carries on from an earlier one.
     pub fn is_follow_on(self) -> bool {
         matches!(self, Self::Bounce | Self::Asked | Self::AutoContinue | Self::Unstick)
+    }
+
+    pub(crate) fn is_timer(self) -> bool {
+        matches!(self, Self::SelfWake | Self::SleepEnded)
     }
 
     pub(crate) fn is_heartbeat(self) -> bool {

@@ -66,7 +66,8 @@ pub struct Subconscious {
 pub struct Limits {
     /// The most responses in one turn.
     pub tool_rounds: usize,
-    /// After this many turns with no outside cause, each further one waits at least `slow_self_wake`.
+    /// After this many turns with no outside cause, each further one waits at least `slow_self_wake`. After ten times
+    /// as many, no timer is set.
     pub self_wakes: u32,
     pub slow_self_wake: Duration,
 }

@@ -70,6 +70,22 @@ impl Hub {
         true
     }
 
+    /// Starts a replaced agent's forks again under its successor, so that none keeps a permission that was withdrawn.
+    pub(crate) async fn adopt_forks(self: &Arc<Self>, old: &Arc<Port>, new: &Arc<Port>) {
+        let is_olds = |fork: &Arc<Port>| fork.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, old));
+        let mut forks = self.lock().forks.clone();
+        forks.retain(|_, fork| is_olds(fork));
+        let adoptions = forks.into_iter().map(|(home, fork)| async move {
+            fork.retire().await;
+            let mut state = self.lock();
+            // It may have expired meanwhile.
+            if state.forks.get(&home).is_some_and(is_olds) {
+                self.start_fork(&mut state, new, Binding { home, key: fork.key.clone() });
+            }
+        });
+        futures_util::future::join_all(adoptions).await;
+    }
+
     fn start_fork(
         self: &Arc<Self>,
         state: &mut State,

@@ -198,7 +198,8 @@ impl Handle {
     }
 
     /// Gives a configured agent's name to a new incarnation, once its running turn has ended. The newcomer takes over
-    /// the unanswered messages, and has none of the history, drafts, notices or timers.
+    /// the unanswered messages, and has none of the history, drafts, notices or timers. Conversation forks go on
+    /// under its configuration.
     pub async fn replace(&self, config: AgentConfig) -> Result<(), HostError> {
         let (hub, name) = (self.hub.clone(), config.name.clone());
         let (done, replaced) = tokio::sync::oneshot::channel();
@@ -240,12 +241,28 @@ async fn replace(hub: Arc<Hub>, mut config: AgentConfig) -> Result<(), HostError
     };
     old.retire().await;
     let key: Arc<str> = format!("{}#{:016x}", config.name, fastrand::u64(..)).into();
-    let record = Write::set(&HOST_OWNER.into(), incarnation_key(&config.name), Some(&key));
-    let stored = hub.store.commit(vec![record, Write::Forget(old.key.clone())]).await;
+    let stored = hand_over(&old, &key).await;
     // If that failed, the old incarnation carries on.
     let (config, key) = if stored.is_ok() { (config, key) } else { (old.config.clone(), old.key.clone()) };
     let port = Arc::new(Port::new(config, hub.store.clone(), key));
     hub.lock().agents[at] = port.clone();
-    hub.start_agent(port);
-    Ok(stored.map(drop)?)
+    hub.start_agent(port.clone());
+    hub.adopt_forks(&old, &port).await;
+    Ok(stored?)
+}
+
+/// Gives the name to `key` in one commit, with the messages from outside and none of the timers and follow-ons.
+async fn hand_over(old: &Port, key: &Arc<str>) -> Result<(), StoreError> {
+    let name = Write::set(&HOST_OWNER.into(), incarnation_key(old.name()), Some(key));
+    let mut writes = vec![name, Write::Forget(old.key.clone())];
+    for row in old.store.inbox(&old.inbox, MessageId::default()).await? {
+        let message: Message = decode("message", &row.body)?;
+        if message.cause.reason.is_timer() || message.cause.reason.is_follow_on() {
+            writes.push(Write::Done(row.id));
+        } else if row.read {
+            // It was read into a history that the newcomer does not have.
+            writes.extend([Write::Done(row.id), old.admit(&message, None)]);
+        }
+    }
+    old.store.commit(writes).await.map(drop)
 }

@@ -62,6 +62,8 @@ pub(crate) struct State {
     pub agents: Vec<Arc<Port>>,
     pub forks: BTreeMap<ChannelRef, Arc<Port>>,
     pub tune_outs: HashMap<ChannelRef, TuneOut>,
+    /// Channels whose tune-out holds no more, but whose end is not stored yet.
+    pub ending_tune_outs: BTreeSet<ChannelRef>,
     /// Channels whose decision differs from the stored one.
     pub unsaved: BTreeSet<ChannelRef>,
     /// Rises whenever a server's tools change.
@@ -159,8 +161,16 @@ impl Hub {
 
     /// Runs an agent as soon as the store can load it.
     pub fn start_agent(self: &Arc<Self>, port: Arc<Port>) {
-        let hub = self.clone();
+        /// Frees whoever waits for an agent that the host's stop keeps from ever loading.
+        struct Starting(Arc<Port>);
+        impl Drop for Starting {
+            fn drop(&mut self) {
+                self.0.mark_ended();
+            }
+        }
+        let (hub, starting) = (self.clone(), Starting(port.clone()));
         self.spawn(async move {
+            let _starting = starting;
             while !hub.is_stopping() {
                 match Agent::load(hub.clone(), port.clone()).await {
                     Ok(agent) => return agent.run().await,

@@ -11,6 +11,11 @@ pub trait Model: Send + Sync + 'static {
     /// What a server is told when it asks which model runs here.
     fn info(&self) -> ModelInfo;
 
+    /// Models that give the same value wait together when one of them is overloaded.
+    fn endpoint(&self) -> String {
+        self.info().vendor
+    }
+
     /// Starts an empty conversation.
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation>;
 }

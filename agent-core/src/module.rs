@@ -81,12 +81,11 @@ pub(crate) struct Loaded {
 
 impl Modules {
     pub fn new(modules: Vec<Arc<dyn Module>>) -> Self {
-        Self(
-            modules
-                .into_iter()
-                .map(|module| Loaded { name: module.name().into(), tools: module.tools(), module })
-                .collect(),
-        )
+        let load = |module: Arc<dyn Module>| {
+            let loaded = Loaded { name: module.name().into(), tools: Vec::new(), module };
+            Loaded { tools: loaded.call(|module| module.tools()), ..loaded }
+        };
+        Self(modules.into_iter().map(load).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Loaded> {

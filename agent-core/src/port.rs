@@ -130,6 +130,10 @@ impl Port {
         let _ = self.activity.subscribe().wait_for(|activity| activity.has_ended).await;
     }
 
+    pub fn mark_ended(&self) {
+        self.activity.send_modify(|activity| (activity.turn, activity.has_ended) = (None, true));
+    }
+
     pub fn is_shown(&self, tool: &str) -> bool {
         match self.role {
             Role::Reader(_) if tool == SPEAK_TOOL => {

@@ -44,6 +44,9 @@ pub enum Trace {
         #[serde(skip_serializing_if = "Option::is_none")]
         detail: Option<Value>,
     },
+    /// A piece had no channel, and no module showed it.
+    #[serde(rename = "mcpl:speech-undeliverable")]
+    SpeechUndeliverable { conversation_id: String, turn_id: String },
     #[serde(rename = "mcpl:channel-lazy-registered")]
     ChannelLazyRegistered { server_id: Arc<str>, channel_id: Arc<str> },
     #[serde(rename = "mcpl:channel-opened-by-send")]

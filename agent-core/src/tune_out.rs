@@ -119,7 +119,7 @@ impl Hub {
 
 impl State {
     pub fn refuse_if_tuned_out(&self, channel: &ChannelRef) -> Result<(), String> {
-        match self.tune_outs.contains_key(channel) {
+        match self.tune_outs.contains_key(channel) || self.ending_tune_outs.contains(channel) {
             true => Err("That channel is tuned out. To end that, call tune_out with mode \"cancel\".".into()),
             false => Ok(()),
         }
@@ -149,11 +149,18 @@ impl Keeper {
             () = self.watch() => Ender::Reader,
         };
         // From here on, new messages go to the agent, so the backlog that is read next is whole.
-        hub.lock().tune_outs.remove(&self.record.channel);
+        hub.update(|state| {
+            state.tune_outs.remove(&self.record.channel);
+            state.ending_tune_outs.insert(self.record.channel.clone());
+        });
         while let Err(error) = self.end(ender).await {
             tracing::error!("cannot store the end of a tune-out: {error}");
+            if hub.is_stopping() {
+                return;
+            }
             sleep(STORE_RETRY).await;
         }
+        hub.lock().ending_tune_outs.remove(&self.record.channel);
     }
 
     /// Looks at the cadence and on a mention, until a reader ends the tune-out.
@@ -194,7 +201,7 @@ impl Keeper {
             (state.owner_of(&channel.server).cloned(), state.describe(channel))
         };
         let reader = owner.as_ref().and_then(|owner| owner.config.subconscious.clone());
-        let (Some(owner), Some(reader), false) = (owner, reader, messages.is_empty()) else { return Ok(false) };
+        let (Some(owner), Some(reader), true) = (owner, reader, has_news(&messages)) else { return Ok(false) };
         let order = format!("The messages above are new in {name}, which is tuned out. Use your tools, or do nothing.");
         let adjust = |config: &mut crate::AgentConfig| {
             (config.system_prompt, config.routing) = (reader.system_prompt, Mode::Disabled);
@@ -223,10 +230,12 @@ impl Keeper {
         if is_dm || messages.iter().any(|message| message.cause.standing == Standing::Private) {
             count.cause.standing = Standing::Private;
         }
-        // An agent that cancels is awake already, and reads the backlog in its next round.
-        count.wakes_at = count.wakes_at.filter(|_| ender != Ender::Agent && !backlog.is_empty());
+        // An agent that cancels is awake already, and reads the backlog in its next round, unless that is private.
+        let needs_turn = ender != Ender::Agent || count.cause.standing == Standing::Private;
+        count.wakes_at = count.wakes_at.filter(|_| needs_turn && has_news(&messages));
+        // As one message, or another conversation's turn would read the backlog and answer it there.
+        count.content.extend(messages.iter().flat_map(|message| message.render(&owner.config.timezone)));
         writes.push(owner.admit(&count, None));
-        writes.extend(messages.into_iter().map(|message| owner.admit(&Message { wakes_at: None, ..message }, None)));
         writes.extend(backlog.iter().map(|row| Write::Done(row.id)).chain([self.record.write(false)]));
         let stored = hub.store.commit(writes);
         owner.ring();
@@ -235,11 +244,21 @@ impl Keeper {
 
     /// The newest messages, and the writes that drop the rest.
     async fn backlog(&self) -> Result<(Vec<InboxRow>, Vec<Write>), StoreError> {
-        let mut rows = self.hub.store.inbox(&self.inbox, MessageId::default()).await?;
+        let rows = {
+            // A mention is signalled under this lock, just before its write is queued.
+            let _state = self.hub.lock();
+            self.hub.store.inbox(&self.inbox, MessageId::default())
+        };
+        let mut rows = rows.await?;
         let excess = rows.len().saturating_sub(self.record.terms.backlog_cap);
         let drops = rows.drain(..excess).map(|row| Write::Done(row.id)).collect();
         Ok((rows, drops))
     }
+}
+
+/// An echo of the agent's own post is no reason to wake it or its reader, or each could keep itself awake.
+fn has_news(messages: &[Message]) -> bool {
+    messages.iter().any(|message| !message.tags.contains("chat:from-self"))
 }
 
 impl Record {

@@ -60,6 +60,13 @@ impl<D: Clone + Eq> Routing<'_, D> {
         one_line(&self.where_speech_goes()).into_owned()
     }
 
+    /// Takes the locus away, as when a rewind ends a timer's claim to the unprompted channel. A fork keeps its home.
+    pub fn clear_locus(&mut self) {
+        if self.can_move() {
+            self.turn.locus = Locus::None;
+        }
+    }
+
     /// Weighs a message between rounds. It may lift a hold, move the locus, or bring a notice.
     pub fn admit(&mut self, message: Incoming<'_, D>) -> Admission {
         let Incoming { author, channel, is_same_conversation, is_addressed, is_private, wakes } = message;

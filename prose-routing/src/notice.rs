@@ -164,6 +164,11 @@ impl Notice {
         Self::new("timer", format!("The wake that you set for {} is due.", count(seconds, "second")))
     }
 
+    /// The agent has woken itself too many times in a row.
+    pub fn timer_refused(turns: u32) -> Self {
+        Self::new("timer", format!("No timer was set: {turns} turns have run with no outside cause."))
+    }
+
     /// A sleep has run its length.
     pub fn sleep_ended(seconds: u64) -> Self {
         Self::new("timer", format!("Your sleep of {} has ended.", count(seconds, "second")))

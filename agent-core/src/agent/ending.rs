@@ -91,8 +91,10 @@ impl Turn<'_> {
         agent.journal.end_turn(if_rewound);
 
         let is_paused = *agent.hub.run_state.borrow() == RunState::Paused;
+        // An interruption during the last posts comes too late to cut the turn short, but not to end the run of them.
+        let is_stopped = agent.gate.is_interrupted();
         let is_unasked = |opening: &Opening<_>| matches!(opening.cause, prose_routing::Cause::AutoContinue { .. });
-        if let Some(opening) = follow_on.filter(|opening| !(is_paused && is_unasked(opening))) {
+        if let Some(opening) = follow_on.filter(|opening| !(is_stopped || is_paused && is_unasked(opening))) {
             let reason = match opening.cause {
                 prose_routing::Cause::Bounce => Reason::Bounce,
                 prose_routing::Cause::Asked => Reason::Asked,
@@ -106,10 +108,11 @@ impl Turn<'_> {
             );
         }
         if let Some(seconds) = wake_in_seconds {
-            agent.wake_itself(
-                Message::wake(Reason::SelfWake, Notice::self_wake(seconds), now),
-                Duration::from_secs(seconds),
-            );
+            let alarm = Message::wake(Reason::SelfWake, Notice::self_wake(seconds), now);
+            match agent.may_wake_itself() {
+                Ok(()) => _ = agent.wake_itself(alarm, Duration::from_secs(seconds)),
+                Err(refusal) => agent.journal.tell([refusal]),
+            }
         }
         let last_turn = LastTurn { opened_by: context.opened_by.clone(), wakes: self.state.wakes.clone() };
         agent.journal.set(LAST_TURN_KEY, agent.last_turn.insert(last_turn));
@@ -136,6 +139,11 @@ impl Turn<'_> {
 }
 
 impl Agent {
+    pub(super) fn may_wake_itself(&self) -> Result<(), Notice> {
+        let turns = self.memory.unprompted_turns;
+        if turns / 10 < self.port.config.limits.self_wakes.max(1) { Ok(()) } else { Err(Notice::timer_refused(turns)) }
+    }
+
     /// Stages a wake of the agent's own making, and gives its wait. A long run of them is slowed down.
     pub(super) fn wake_itself(&mut self, mut message: Message, mut wait: Duration) -> Duration {
         let limits = &self.port.config.limits;

@@ -60,7 +60,9 @@ impl Journal {
     /// Begins this history with another agent's, as far as that is stored.
     pub async fn inherit(&mut self, parent: &Port) -> Result<(), StoreError> {
         let rows = Self::new(parent).window().await?;
-        self.start_window(history::without_open_calls(rows));
+        // Without their ids, so that a rewind here cannot hide the parent's messages.
+        let disown = |row| if let Row::Message(_, entry) = row { Row::Entry(entry) } else { row };
+        self.start_window(history::without_open_calls(rows).into_iter().map(disown).collect());
         Ok(())
     }
 

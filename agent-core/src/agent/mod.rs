@@ -108,13 +108,15 @@ impl Agent {
                     Some(Instant::now() + STORE_RETRY)
                 }
             };
+            // First, so that a timer that falls due between these two lines is seen by one of them.
+            let next_due = self.inbox.next_due();
             let is_held = retry.is_none() && self.next(|_| true).is_some();
             let expiry = self.expiry(loaded_at).filter(|_| retry.is_none());
             if expiry.is_some_and(|expiry| expiry <= Instant::now()) && hub.end_fork(&port, seen.rings) {
                 return;
             }
             self.report(None, (!is_held).then_some(seen.rings));
-            let alarms = [retry, expiry, self.inbox.next_due(), is_held.then(|| hub.started + CHANNEL_PATIENCE)];
+            let alarms = [retry, expiry, next_due, is_held.then(|| hub.started + CHANNEL_PATIENCE)];
             let alarm = alarms.into_iter().flatten().min();
             tokio::select! {
                 _ = signals.changed() => {}
@@ -125,9 +127,9 @@ impl Agent {
         }
     }
 
-    /// Runs the turn that the oldest message opens, as an ephemeral run does.
+    /// Runs the turn that the oldest wake opens, as an ephemeral run does.
     pub async fn run_once(&mut self) -> Option<Ended> {
-        let first = self.inbox.all().next()?.id;
+        let first = self.inbox.all().find(|waiting| waiting.wakes())?.id;
         Some(Turn::open(self, first)?.run().await)
     }
 
@@ -198,10 +200,7 @@ impl Agent {
         (!has_work).then(|| self.hub.clock.instant(end))
     }
 
-    /// Leaves its successor the messages from outside, and none of its own timers and follow-ons.
     async fn retire(&mut self) {
-        let is_own = |waiting: &Waiting| !waiting.opened_by.is_prompted() || waiting.message.follows.is_some();
-        self.inbox.discard(&mut self.journal, is_own);
         if let Err(error) = self.journal.commit().await {
             tracing::error!(agent = %self.port.name(), "cannot store the end of an agent: {error}");
         }
@@ -226,7 +225,7 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.port.activity.send_modify(|activity| (activity.turn, activity.has_ended) = (None, true));
+        self.port.mark_ended();
     }
 }
 

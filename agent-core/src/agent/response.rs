@@ -64,7 +64,7 @@ enum Written {
 impl Turn<'_> {
     pub async fn respond(&mut self) -> Result<Finished, Cut> {
         let hub = self.agent.hub.clone();
-        let mut attempts = Attempts::new(&hub.holds, self.agent.port.config.model.info().vendor);
+        let mut attempts = Attempts::new(&hub.holds, self.agent.port.config.model.endpoint());
         loop {
             tokio::select! {
                 biased;

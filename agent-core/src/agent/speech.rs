@@ -10,7 +10,7 @@ use crate::hub::{Hub, State};
 use crate::message::Destination;
 use crate::module::{Loaded, Writing};
 use crate::port::Port;
-use crate::trace::Logged;
+use crate::trace::{Logged, Trace};
 
 /// What channel names mean to one speaker in one turn.
 pub(super) struct Names<'a> {
@@ -89,11 +89,18 @@ impl Turn<'_> {
     fn offer(&mut self, piece: &Piece<Destination>) {
         let agent = self.agent.port.name();
         let places = self.agent.hub.modules.offer(agent, &piece.text, piece.is_final, &self.state.context);
-        for place in &places {
-            tracing::debug!(%agent, piece = %piece.id, place = %Logged(place), "speech was shown");
+        let (id, named) = (piece.id, || places.iter().map(|place| place.trim()).filter(|place| !place.is_empty()));
+        for place in named().map(Logged) {
+            match piece.fate {
+                Fate::NoChannel => tracing::info!(%agent, piece = %id, %place, "[routeSpeech] shown, with no channel"),
+                Fate::Held(_) => tracing::info!(%agent, piece = %id, %place, "[speechRouted] shown, and held"),
+                _ => tracing::debug!(%agent, piece = %id, %place, "[speechRouted] shown"),
+            }
         }
-        if places.is_empty() && piece.fate == Fate::NoChannel {
-            tracing::info!(%agent, piece = %piece.id, "speech had no locus, and no module showed it");
+        if piece.fate == Fate::NoChannel && named().next().is_none() {
+            tracing::info!(%agent, piece = %id, "[routeSpeech] no locus, and no module showed it");
+            let (conversation_id, turn_id) = self.ids();
+            self.agent.hub.trace(Trace::SpeechUndeliverable { conversation_id, turn_id });
         }
         self.route(|routing| routing.shown(piece.id, places));
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use mcpl_proto::Phase;
-use prose_routing::Notice;
+use prose_routing::{LocusRule, Notice};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout_at;
 
@@ -237,6 +237,11 @@ impl<'a> Turn<'a> {
     /// Sets aside what the provider may have objected to, before the same turn asks again.
     async fn rewind_refusal(&mut self) -> Result<(), StoreError> {
         self.state.rewinds += 1;
+        let is_timers = self.state.context.opened_by.origin().reason.is_timer() && self.state.own.len() <= 1;
+        if is_timers && self.agent.port.config.locus_rule == LocusRule::Delivery {
+            // What the timer was set for may be in the exchange that goes. A channel that the agent opened stays.
+            self.route(|routing| routing.clear_locus());
+        }
         self.stage();
         let posted = self.route(|routing| routing.if_rewound());
         self.agent.rewind(Some(posted)).await?;

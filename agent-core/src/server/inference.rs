@@ -47,7 +47,7 @@ impl Inference {
     async fn run(mut self, request: InferenceRequest) -> Result<InferenceResult, RpcError> {
         let mut conversation = self.conversation(request)?;
         let (hub, info) = (self.hub.clone(), self.model.info());
-        let mut attempts = Attempts::new(&hub.holds, info.vendor);
+        let mut attempts = Attempts::new(&hub.holds, self.model.endpoint());
         loop {
             attempts.ready().await;
             let (mut events, mut content) = (conversation.respond(), String::new());

@@ -105,3 +105,18 @@ fn drafts_past_the_newest_hundred_go_after_a_week() {
     }
     assert_eq!(host.stored_drafts.keys().next().unwrap(), "d-0000003");
 }
+
+#[test]
+fn the_list_comes_in_pages_newest_first() {
+    let mut host = Host::new(Settings::default(), Opening::at(Locus::Channel('a')));
+    host.play([say(&["x"; 41], "a")]);
+    for (offset, newest, listed, more) in
+        [(0, 41, 20, true), (20, 21, 20, true), (40, 1, 1, false), (u64::MAX, 0, 0, false)]
+    {
+        host.play([drafts("", "list", &[], &format!(r#", "offset": {offset}"#))]);
+        let page = host.transcript.last().unwrap();
+        assert_eq!(page.matches("d-0").count(), listed, "{page}");
+        assert!(listed == 0 || page.starts_with(&format!("ok: 41 open drafts. / d-{newest:07x}")), "{page}");
+        assert_eq!(page.ends_with(&format!("use offset {}.", offset.saturating_add(20))), more, "{page}");
+    }
+}

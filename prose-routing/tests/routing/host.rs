@@ -19,6 +19,8 @@ pub enum Event {
     Open(char),
     /// Ann addresses the agent there. The turn's own conversation is `a`.
     Addressed(char),
+    /// Ann writes there, to nobody in particular.
+    Remark(char),
     DirectMessage(char),
     NewMessage,
     /// The model is about to be asked.
@@ -152,9 +154,10 @@ impl Host {
                 let field = self.routing().opened(channel);
                 self.transcript.push(field);
             }
-            Event::Addressed(channel) => self.admit(channel, false),
-            Event::DirectMessage(channel) => self.admit(channel, true),
-            Event::NewMessage => self.admit('a', false),
+            Event::Addressed(channel) => self.admit(channel, true, false),
+            Event::Remark(channel) => self.admit(channel, false, false),
+            Event::DirectMessage(channel) => self.admit(channel, true, true),
+            Event::NewMessage => self.admit('a', true, false),
             Event::Announce => {
                 let notices = self.routing().announce();
                 self.tell(notices);
@@ -176,10 +179,9 @@ impl Host {
         }
     }
 
-    fn admit(&mut self, channel: char, is_private: bool) {
+    fn admit(&mut self, channel: char, is_addressed: bool, is_private: bool) {
         let (is_same_conversation, channel) = (channel == 'a', Some(&channel));
-        let message =
-            Incoming { author: "Ann", channel, is_same_conversation, is_addressed: true, is_private, wakes: true };
+        let message = Incoming { author: "Ann", channel, is_same_conversation, is_addressed, is_private, wakes: true };
         if self.routing().admit(message) == Admission::Wait {
             self.transcript.push("waits".into());
         }

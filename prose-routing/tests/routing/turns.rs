@@ -54,6 +54,18 @@ fn the_kind_of_turn_and_of_speaker_fix_the_locus() {
 fn a_private_reply_never_lands_in_a_group() {
     let cases = [
         case("a mention moves the locus", [Addressed('b'), Announce], "[routing] Plain speech goes to #b."),
+        case(
+            "as does a follow-up to a send",
+            [say(&[], "b"), Remark('b'), Announce],
+            "[routing] Plain speech goes to #b.",
+        ),
+        case("but no other remark", [Remark('b'), Announce], "[routing] Plain speech goes to #a."),
+        case(
+            "in a private turn, a follow-up is only told of",
+            [say(&[], "b"), Remark('b')],
+            "waits\n[routing] Ann followed up in #b...",
+        )
+        .opened(|opening| opening.kind = TurnKind::Private),
         case("a direct message waits, unannounced", [DirectMessage('b')], "waits"),
         case("nothing moves a private turn", [Addressed('b')], "waits\n[routing] Ann addressed you in #b...")
             .opened(|opening| opening.kind = TurnKind::Private),
@@ -103,6 +115,8 @@ fn follow_ons_are_counted_until_an_outside_cause() {
                 host.finish(Ending::Completed).follow_on.map(|next| host.open(next)).is_some()
             });
             assert_eq!(turns.count(), expected as usize, "{reply}");
+            let says_why = host.transcript.last().is_some_and(|line| line.starts_with("[continue] No turn follows"));
+            assert_eq!(says_why, expected == MAX_FOLLOW_ONS, "{reply}");
             host.open(Opening::at(Locus::None));
         }
     }

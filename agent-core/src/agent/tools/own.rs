@@ -14,7 +14,7 @@ use crate::agent::gate::Via;
 use crate::agent::recovery::ASLEEP_KEY;
 use crate::agent::speech::delivery;
 use crate::agent::turn::{End, Turn};
-use crate::cause::Reason;
+use crate::cause::{Reason, Standing};
 use crate::message::{Destination, Message};
 use crate::model::ToolDefinition;
 use crate::port::{Port, Role, SPEAK_TOOL};
@@ -111,6 +111,7 @@ impl Turn<'_> {
 
     async fn sleep(&mut self, Sleep { seconds, message }: Sleep) -> Result<Value, String> {
         let length = duration("seconds", seconds.min(DAY))?;
+        self.agent.may_wake_itself().map_err(String::from)?;
         let mut result = json!({});
         if let Some(text) = message.filter(|text| !text.trim().is_empty()) {
             let routing = &self.state.routing;
@@ -198,9 +199,10 @@ impl Turn<'_> {
             (Notice::reader_summary(&state.describe(&channel), &text), state.owner_of(&channel.server).cloned())
         };
         let owner = owner.ok_or("The agent has ended.")?;
-        hub.deliver(&owner, &Message::wake(Reason::Notice, summary, hub.clock.now()))
-            .await
-            .map_err(|error| error.to_string())?;
+        let mut summary = Message::wake(Reason::Notice, summary, hub.clock.now());
+        // The channel may be private, so the answer joins no other turn and falls back on no channel.
+        summary.cause.standing = Standing::Private;
+        hub.deliver(&owner, &summary).await.map_err(|error| error.to_string())?;
         Ok(json!({ "status": "delivered" }))
     }
 }

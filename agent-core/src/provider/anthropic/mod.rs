@@ -46,6 +46,10 @@ impl Model for Anthropic {
         self.config.info("anthropic")
     }
 
+    fn endpoint(&self) -> String {
+        self.config.base_url.trim_end_matches('/').to_owned()
+    }
+
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
         let config = &self.config;
         // The top-level marker follows the end of the history by itself, so no message is ever rewritten. A second one

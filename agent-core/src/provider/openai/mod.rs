@@ -66,6 +66,10 @@ impl Model for OpenAiCompatible {
         self.config.info(self.vendor)
     }
 
+    fn endpoint(&self) -> String {
+        self.config.base_url.trim_end_matches('/').to_owned()
+    }
+
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
         let limit = self.config.max_tokens_for(prompt);
         let tools = prompt.tools.iter().map(|tool| Tool {
