@@ -130,7 +130,8 @@ impl<D: Clone + Eq> Routing<'_, D> {
         }
         let now = turn.default_destination().map(|to| (to.clone(), self.channels.declared_inbound_by(to)));
         let opening_said_it = now.is_none() && turn.kind == TurnKind::Heartbeat;
-        std::mem::replace(&mut self.router.told, now) != self.router.told && !opening_said_it
+        let has_changed = std::mem::replace(&mut self.router.told, now) != self.router.told;
+        (std::mem::take(&mut self.router.must_retell) || has_changed) && !opening_said_it
     }
 
     fn can_move(&self) -> bool {

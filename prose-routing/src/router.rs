@@ -16,6 +16,8 @@ pub struct Router<D> {
     pub drafts: Drafts<D>,
     /// The channel that the agent was last told its speech goes to, and who then declared it inbound-only.
     pub(crate) told: Option<(D, Option<String>)>,
+    /// Whether the context may still name a channel, though `told` has been forgotten.
+    pub(crate) must_retell: bool,
     pub(crate) told_mode: Mode,
     pub(crate) told_live: Vec<D>,
     pub(crate) lock: Option<Lock<D>>,
@@ -37,6 +39,7 @@ impl<D> Default for Router<D> {
         Self {
             drafts: Drafts::default(),
             told: None,
+            must_retell: false,
             told_mode: Mode::Locus,
             told_live: Vec::new(),
             lock: None,
@@ -103,6 +106,7 @@ impl<D: Clone + Eq> Router<D> {
 
     /// Call it when the agent's context loses its notices, so that it is told again how and where it speaks.
     pub fn forget_told(&mut self) {
+        self.must_retell |= self.told.is_some();
         (self.told, self.told_mode, self.told_live) = (None, Mode::Locus, Vec::new());
     }
 }

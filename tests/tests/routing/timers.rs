@@ -60,7 +60,9 @@ async fn the_unprompted_channel_passes_to_a_rearm_but_not_to_a_rewind() {
                 world.handle().unstick("screen", None).await.unwrap();
             }
         }
-        world.model.asked().await.say("Now.").await;
+        let responding = world.model.asked().await;
+        assert_eq!(responding.request.news().contains("has no channel"), posts.is_empty(), "{mishap}");
+        responding.say("Now.").await;
         assert_eq!(chat.posts(), posts, "{mishap}");
     }
 }
