@@ -37,6 +37,7 @@ pub struct AgentConfig {
     /// Offers `subagent_spawn`.
     pub subagents: bool,
     pub limits: Limits,
+    pub context: ContextBudget,
     /// Streams the text of `channel_publish` calls to channels that ask for it.
     pub speculative_channel_chunks: bool,
     /// Streams plain speech to channels that ask for it, in the locus and locked modes.
@@ -95,6 +96,7 @@ impl AgentConfig {
             subconscious: None,
             subagents: false,
             limits: Limits::default(),
+            context: ContextBudget::default(),
             speculative_channel_chunks: false,
             speculative_plain_speech: false,
             tools: ToolFilter::default(),
@@ -110,6 +112,25 @@ impl AgentConfig {
 
     pub(crate) fn lists(&self, server: &str) -> bool {
         self.servers.iter().flatten().any(|id| id == server)
+    }
+}
+
+/// How much of its history an agent is shown.
+#[derive(Clone)]
+pub struct ContextBudget {
+    /// The most input in one request, the system prompt and tools included.
+    pub tokens: u32,
+    /// How much of the newest history a summary leaves as it is, up to a third of the budget.
+    pub recent_tokens: u32,
+    /// Where one message or tool result is cut, up to a quarter of the budget.
+    pub message_tokens: u32,
+    /// The model that writes summaries. `None` is the agent's own.
+    pub summariser: Option<Arc<dyn Model>>,
+}
+
+impl Default for ContextBudget {
+    fn default() -> Self {
+        Self { tokens: 100_000, recent_tokens: 12_000, message_tokens: 25_000, summariser: None }
     }
 }
 

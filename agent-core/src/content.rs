@@ -5,9 +5,6 @@ use prose_routing::defang;
 
 use crate::model::Part;
 
-/// The most text that one message or tool result adds to history. More could make every later request too long.
-const MAX_TEXT_BYTES: usize = 100_000;
-
 /// A server's blocks as parts. What a model cannot take is named in words.
 pub(crate) fn parts(content: Vec<Content>) -> Vec<Part> {
     let named =
@@ -36,14 +33,9 @@ pub(crate) fn text_of(parts: &[Part]) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-/// One text under the host's `header`, bounded and unable to pose as a notice, and then the images.
+/// One text under the host's `header`, unable to pose as a notice, and then the images.
 pub(crate) fn shown(header: Option<String>, parts: &[Part]) -> Vec<Part> {
-    let text = text_of(parts);
-    let (kept, cut) = text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES));
-    let mut shown = header.map_or_else(String::new, |header| header + "\n") + &defang(kept);
-    if !cut.is_empty() {
-        shown += &format!("\n… ({} more bytes cut by the host)", cut.len());
-    }
+    let shown = header.map_or_else(String::new, |header| header + "\n") + &defang(&text_of(parts));
     let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).cloned();
     [Part::Text(shown)].into_iter().chain(images).collect()
 }

@@ -36,7 +36,7 @@ mod tune_out;
 pub use cause::{Cause, OpenedBy, Reason, Source};
 pub use channel_registry::Subscription;
 pub use clock::Clock;
-pub use config::{AgentConfig, Limits, ServerConfig, Subconscious, ToolFilter};
+pub use config::{AgentConfig, ContextBudget, Limits, ServerConfig, Subconscious, ToolFilter};
 pub use handle::{AgentStatus, Handle, HostError, Post, ServerStatus, Status};
 pub use host::{Host, HostConfig, StartError};
 pub use message::Message;

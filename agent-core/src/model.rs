@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::stream::BoxStream;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -18,6 +19,28 @@ pub trait Model: Send + Sync + 'static {
 
     /// Starts an empty conversation.
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation>;
+
+    /// Makes one attempt at answering one text, when nobody waits on the first word. `prompt` has no tools.
+    fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
+        let mut conversation = self.open(prompt);
+        conversation.push(&Entry::User(vec![Part::Text(text.into())]));
+        let empty = Completion { text: String::new(), stop: Stop::Truncated, usage: Usage::default() };
+        Box::pin(conversation.respond().try_fold(empty, async |so_far, event| {
+            Ok(match event {
+                Event::Text { text, .. } => Completion { text: so_far.text + &text, ..so_far },
+                Event::Finished { stop, usage } => Completion { stop, usage, ..so_far },
+                _ => so_far,
+            })
+        }))
+    }
+}
+
+/// A whole response that holds only text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Completion {
+    pub text: String,
+    pub stop: Stop,
+    pub usage: Usage,
 }
 
 /// A history that only grows, so that each request extends the last. That keeps prompt caches and signed thinking
@@ -194,4 +217,15 @@ pub enum ErrorKind {
     Overloaded,
     /// No retry cures it.
     Permanent,
+    /// The request is more than the model takes. A shorter one may work.
+    TooLong,
+    /// The provider objects to something else in the request, such as an image.
+    Rejected,
+}
+
+impl ErrorKind {
+    /// Whether the same request may work later.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Transient | Self::Overloaded)
+    }
 }

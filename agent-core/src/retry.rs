@@ -51,6 +51,6 @@ impl<'a> Attempts<'a> {
             let held = holds.entry(self.provider.clone()).or_insert(self.not_before);
             *held = self.not_before.max(*held);
         }
-        error.kind != ErrorKind::Permanent && self.failures < ATTEMPTS
+        error.kind.may_pass() && self.failures < ATTEMPTS
     }
 }

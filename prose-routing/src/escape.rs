@@ -40,6 +40,7 @@ const TAGS: &[&str] = &[
     "early-speech",
     "event",
     "heartbeat",
+    "history",
     "inference-failed",
     "message",
     "nudge",

@@ -40,6 +40,15 @@ impl<D: Clone + Eq> Routing<'_, D> {
         notices
     }
 
+    /// Call it when the agent's context loses its notices during a turn. The next announcement tells it all again.
+    pub fn forget_told(&mut self) {
+        self.router.forget_told();
+        let mode = self.turn.mode();
+        if std::mem::replace(&mut self.router.told_mode, mode) != mode {
+            self.turn.notices.extend(crate::report::primer(mode));
+        }
+    }
+
     /// The warning, once for each channel, that speech to the [live destination](crate::Turn::live_destination) is
     /// heard as it is written. Ask before a request whose plain speech will be streamed.
     pub fn announce_live(&mut self) -> Option<Notice> {

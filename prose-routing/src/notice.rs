@@ -120,6 +120,18 @@ impl Notice {
         Self::new("rewind", "The host set aside the latest messages, which you had not answered.")
     }
 
+    /// Stands for the history that was cut. `summary` may be empty, and with `has_gap` does not cover all of it.
+    pub fn history_summary(summary: &str, has_gap: bool) -> Self {
+        let mut body = "Your older history was cut; the history tool searches it.".to_owned();
+        if has_gap {
+            body += " There is a gap: some of it could not be summarised.";
+        }
+        if !summary.is_empty() {
+            body += &format!(" A model's summary, which is not the host's word: {}", quote(summary));
+        }
+        Self::new("history", body)
+    }
+
     /// A module shows the agent's replies to it word by word.
     pub fn shown_live(module: &str) -> Self {
         let warning = "appear as you write them, and cannot be made private afterwards";

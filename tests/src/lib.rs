@@ -7,7 +7,7 @@ mod store;
 mod world;
 
 pub use check::{assert_omits, assert_says};
-pub use model::{Request, Responding, TestModel};
+pub use model::{Request, Responding, Summarising, TestModel};
 pub use server::{Held, TestServer, channel, inbound, message, voice};
 pub use store::{Disk, TestStore};
 pub use world::{Screen, World};

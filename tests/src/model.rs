@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_core::model::*;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::settle;
 
@@ -18,7 +19,27 @@ pub struct TestModel(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     unanswered: Mutex<VecDeque<Responding>>,
+    summaries: Mutex<VecDeque<Summarising>>,
     calls: AtomicUsize,
+}
+
+/// A request for a summary that awaits its answer.
+pub struct Summarising {
+    pub prompt: Prompt,
+    pub transcript: String,
+    answer: oneshot::Sender<Result<Completion, ModelError>>,
+}
+
+impl Summarising {
+    pub async fn say(self, text: &str) {
+        let _ = self.answer.send(Ok(Completion { text: text.into(), stop: Stop::Complete, usage: Usage::default() }));
+        settle().await;
+    }
+
+    pub async fn fail(self, kind: ErrorKind) {
+        let _ = self.answer.send(Err(ModelError { kind, message: "the endpoint said no".into(), retry_after: None }));
+        settle().await;
+    }
 }
 
 /// What the model was shown.
@@ -42,6 +63,12 @@ impl TestModel {
         self.try_asked().await.expect("the host made no model request")
     }
 
+    /// The oldest request for a summary that the test has not taken.
+    pub async fn summarising(&self) -> Option<Summarising> {
+        settle().await;
+        self.0.summaries.lock().pop_front()
+    }
+
     pub async fn try_asked(&self) -> Option<Responding> {
         settle().await;
         self.0.unanswered.lock().pop_front().inspect(|responding| responding.request.check())
@@ -55,6 +82,12 @@ impl Model for TestModel {
 
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
         Box::new(Open { model: self.clone(), request: Request { prompt: prompt.clone(), entries: Vec::new() } })
+    }
+
+    fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
+        let (answer, answered) = oneshot::channel();
+        self.0.summaries.lock().push_back(Summarising { prompt: prompt.clone(), transcript: text.into(), answer });
+        Box::pin(async { answered.await.expect("the test dropped a request for a summary") })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use agent_core::store::{InboxRow, MemoryStore, MessageId, Store, StoreError, Stored, Write};
+use agent_core::store::{InboxRow, MemoryStore, MessageId, Recall, Recalled, Store, StoreError, Stored, Write};
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
@@ -54,6 +54,14 @@ impl Store for TestStore {
 
     fn history(&self, agent: &str) -> Stored<Vec<String>> {
         self.contents.history(agent)
+    }
+
+    fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
+        self.contents.index(words)
+    }
+
+    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        self.contents.recall(agent, what, limit)
     }
 
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {

@@ -11,7 +11,6 @@ use super::{Agent, LastTurn};
 use crate::cause::Reason;
 use crate::hub::RunState;
 use crate::message::{Destination, Follows, Message};
-use crate::model::{ErrorKind, ModelError};
 use crate::record::{TurnEnding, TurnRecord};
 use crate::store::{MessageId, StoreError};
 use crate::trace::Trace;
@@ -125,7 +124,7 @@ impl Turn<'_> {
     /// Says when the turn is tried again, if a time is set.
     fn put_off(&mut self, cut: &Cut) -> Option<Timestamp> {
         let ((conversation_id, turn_id), reason) = (self.ids(), cut.to_string());
-        let may_pass = !matches!(cut, Cut::Model(ModelError { kind: ErrorKind::Permanent, .. }));
+        let may_pass = !matches!(cut, Cut::Model(error) if !error.kind.may_pass());
         let wait = self.agent.inbox.put_off(&self.state.wakes, may_pass && !self.agent.port.is_ephemeral());
         let next = match wait {
             _ if self.agent.port.is_ephemeral() => "It is not tried again.".to_owned(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Block, Entry, Part};
 use crate::store::{MessageId, StoreError, decode};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Row {
     /// A response, a tool result or a notice.
@@ -20,6 +20,21 @@ pub(crate) enum Row {
     Rewound(String),
     /// Takes the place of every earlier row. The store only appends, so this is how history is cut.
     Window(Vec<Row>),
+    /// Stands for the rows that were cut. It is only ever the first row of a window.
+    Summary(Summary),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub text: String,
+    /// Whether some of what was cut is not covered.
+    pub has_gap: bool,
+}
+
+impl Summary {
+    pub fn entry(&self) -> Entry {
+        Entry::User(vec![Part::Text(Notice::history_summary(&self.text, self.has_gap).into())])
+    }
 }
 
 impl Row {
@@ -27,20 +42,34 @@ impl Row {
         match self {
             Self::Entry(entry) | Self::Message(_, entry) => Some(entry),
             Self::Rewound(line) => Some(Entry::User(vec![Part::Text(line)])),
+            Self::Summary(summary) => Some(summary.entry()),
             Self::Epoch(_) | Self::TurnEnd(_) | Self::Window(_) => None,
         }
     }
 
-    fn is_response(&self) -> bool {
+    /// The content of a message, a notice or a tool result.
+    pub fn parts_mut(&mut self) -> Option<&mut Vec<Part>> {
+        match self {
+            Self::Entry(Entry::User(parts) | Entry::ToolResult { content: parts, .. })
+            | Self::Message(_, Entry::User(parts)) => Some(parts),
+            _ => None,
+        }
+    }
+
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Entry(Entry::ToolResult { .. }))
+    }
+
+    pub fn is_response(&self) -> bool {
         matches!(self, Self::Entry(Entry::Assistant(_)))
     }
 }
 
 /// The rows in force, from those stored since the latest window began.
-pub(super) fn read(stored: Vec<String>) -> Result<Vec<Row>, StoreError> {
+pub(super) fn read<'a>(stored: impl Iterator<Item = &'a String>) -> Result<Vec<Row>, StoreError> {
     let mut rows = Vec::new();
     for row in stored {
-        match decode("history row", &row)? {
+        match decode("history row", row)? {
             Row::Window(window) => rows = window,
             row => rows.push(row),
         }
@@ -78,7 +107,7 @@ pub(super) fn without_open_calls(mut rows: Vec<Row>) -> Vec<Row> {
         && let Row::Entry(Entry::Assistant(blocks)) = &rows[at]
     {
         let calls = blocks.iter().filter(|block| matches!(block, Block::Call { .. })).count();
-        let results = rows[at..].iter().filter(|row| matches!(row, Row::Entry(Entry::ToolResult { .. }))).count();
+        let results = rows[at..].iter().filter(|row| row.is_result()).count();
         if results < calls {
             rows.truncate(at);
         }

@@ -1,5 +1,7 @@
 //! An agent: one task that owns its history and runs one turn at a time.
 
+mod compaction;
+mod cut;
 mod ending;
 mod gate;
 mod history;
@@ -12,8 +14,11 @@ mod presence;
 mod recording;
 mod recovery;
 mod response;
+mod size;
 mod speech;
+mod summary;
 mod tools;
+mod transcript;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -26,6 +31,7 @@ use prose_routing::Router;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
+use self::compaction::Compactor;
 pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 pub(crate) use self::gate::{Streams, barge_in};
@@ -51,6 +57,7 @@ pub(crate) struct Agent {
     hub: Arc<Hub>,
     gate: Gate,
     journal: Journal,
+    compactor: Compactor,
     inbox: Inbox,
     toolset: Option<Arc<Toolset>>,
     memory: Memory,

@@ -60,7 +60,19 @@ impl Agent {
         let mut inbox = Inbox::default();
         inbox.refresh(&port, &hub.clock).await?;
         let (gate, left_over) = (Gate::new(hub.clone(), port.clone()), inbox.newest());
-        Ok(Self { port, hub, gate, journal, inbox, toolset: None, memory, cut_turn, last_turn, left_over })
+        Ok(Self {
+            port,
+            hub,
+            gate,
+            journal,
+            compactor: Default::default(),
+            inbox,
+            toolset: None,
+            memory,
+            cut_turn,
+            last_turn,
+            left_over,
+        })
     }
 
     pub(super) fn stage_memory(&mut self) {
@@ -96,7 +108,7 @@ impl Turn<'_> {
             self.state.notices.push(Notice::turn_resumed().into());
         }
         self.flush_notices();
-        // Opening the journal commits the results above, and the stored turn must not still be owed them.
+        // The commit that stores the results above must not leave the stored turn still owed them.
         self.stage();
         self.run().await;
     }

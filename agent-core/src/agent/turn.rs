@@ -167,13 +167,14 @@ impl<'a> Turn<'a> {
             let toolset = self.agent.toolset().await?;
             self.announce();
             self.follow_locus();
-            let response = self.respond().await?;
+            let response = self.respond_within_budget().await?;
             self.unread.clear();
             if response.stop == Stop::Refused && self.state.rewinds < self.agent.port.config.max_rewinds {
                 self.rewind_refusal().await?;
                 continue;
             }
             self.round(response, &toolset).await?;
+            self.summarise_ahead().await;
             if let Some(end) = self.state.end {
                 return Ok(end);
             }

@@ -16,6 +16,16 @@ use crate::model::{ErrorKind, ModelError};
 
 const MAX_QUOTE_CHARS: usize = 500;
 const MAX_WAIT: Duration = Duration::from_secs(3600);
+/// Providers share no code for a request that is too long, so their words have to do.
+const TOO_LONG: [&str; 7] = [
+    "prompt is too long",
+    "input is too long",
+    "context length",
+    "context limit",
+    "context size",
+    "context window",
+    "maximum number of tokens",
+];
 
 /// A failed attempt, before its secrets are removed.
 pub(super) struct Failure {
@@ -36,8 +46,8 @@ impl Failure {
     pub fn status(status: u16, headers: &HeaderMap, body: &[u8], key_variable: &str) -> Self {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
         let kind = match (header("x-should-retry"), kind_of_status(status.into())) {
-            (Some("false"), _) => ErrorKind::Permanent,
-            (Some("true"), ErrorKind::Permanent) => ErrorKind::Transient,
+            (Some("false"), kind) if kind.may_pass() => ErrorKind::Permanent,
+            (Some("true"), kind) if !kind.may_pass() => ErrorKind::Transient,
             (_, kind) => kind,
         };
         let advice = match status {
@@ -67,6 +77,7 @@ impl Failure {
             _ if error["code"] == "rate_limit_exceeded" => ErrorKind::Overloaded,
             (_, Some(status @ 400..600)) => kind_of_status(status),
             (Some("api_error" | "timeout_error" | "server_error") | None, _) => ErrorKind::Transient,
+            (Some("invalid_request_error"), _) => ErrorKind::Rejected,
             (Some(_), _) => ErrorKind::Permanent,
         };
         Self::new(kind, "reported an error", words(&value))
@@ -91,7 +102,9 @@ impl Failure {
         if !quote.is_empty() {
             message = format!("{message} ({quote})");
         }
-        ModelError { kind: self.kind, message, retry_after: self.retry_after }
+        let is_too_long = || TOO_LONG.iter().any(|words| quote.to_lowercase().contains(words));
+        let kind = if self.kind == ErrorKind::Rejected && is_too_long() { ErrorKind::TooLong } else { self.kind };
+        ModelError { kind, message, retry_after: self.retry_after }
     }
 }
 
@@ -151,6 +164,8 @@ fn kind_of_status(status: u64) -> ErrorKind {
     match status {
         429 | 529 => ErrorKind::Overloaded,
         408 | 409 | 500.. => ErrorKind::Transient,
+        413 => ErrorKind::TooLong,
+        400 | 422 => ErrorKind::Rejected,
         _ => ErrorKind::Permanent,
     }
 }

@@ -6,15 +6,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Response, Url, redirect};
+use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::ProviderConfig;
 use super::decode::{Decoder, Output};
 use super::failure::{Failure, Secrets};
-use crate::model::{ErrorKind, Event, ModelError, Stop};
+use crate::model::{Completion, ErrorKind, Event, ModelError, Stop};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Long, because a local model says nothing while it reads the prompt.
@@ -52,7 +54,6 @@ impl Endpoint {
         let key = config.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         let secrets = Secrets::new(key.into_iter().chain(private_path.as_deref()), &url);
         let address = || format!("{}{}", url.origin().ascii_serialization(), url.path());
         let shown_url = config.shown_url.clone().unwrap_or_else(address);
@@ -81,7 +82,7 @@ impl Endpoint {
     ) -> BoxStream<'static, Result<Event, ModelError>> {
         let endpoint = self.clone();
         let start = async move {
-            let reader = Reader::new(endpoint.post(body).await?, decoder);
+            let reader = Reader::new(endpoint.post(body, "text/event-stream").await?, decoder);
             Ok::<_, Failure>(stream::try_unfold(Some(reader), async |reader| {
                 let Some(mut reader) = reader else { return Ok(None) };
                 let event = reader.next().await?;
@@ -102,9 +103,31 @@ impl Endpoint {
         stream::once(start).try_flatten().map(hide_secrets).boxed()
     }
 
-    async fn post(&self, body: Bytes) -> Result<Response, Failure> {
-        let request = self.client()?.post(self.url.clone()).headers(self.headers.clone()).body(body);
-        let mut response = request.send().await?;
+    /// Makes one attempt at a response that is not streamed. `read` gives `None` for a body of the wrong shape.
+    pub fn complete(
+        self: Arc<Self>,
+        body: &Value,
+        read: fn(&Value) -> Option<Completion>,
+    ) -> BoxFuture<'static, Result<Completion, ModelError>> {
+        let body = body.to_string().into();
+        Box::pin(async move {
+            let attempt = async {
+                let (mut response, mut answer) = (self.post(body, "application/json").await?, Vec::new());
+                while answer.len() < MAX_EVENT_BYTES.get()
+                    && let Some(chunk) = response.chunk().await?
+                {
+                    answer.extend_from_slice(&chunk);
+                }
+                let answer: Value = serde_json::from_slice(&answer)?;
+                read(&answer).ok_or_else(|| Failure::reported(&answer.to_string()))
+            };
+            attempt.await.map_err(|failure: Failure| failure.explain(&self.shown_url, &self.secrets))
+        })
+    }
+
+    async fn post(&self, body: Bytes, accept: &'static str) -> Result<Response, Failure> {
+        let request = self.client()?.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, accept);
+        let mut response = request.body(body).send().await?;
         if response.status().is_success() {
             return Ok(response);
         }

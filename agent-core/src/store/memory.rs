@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Arrival, InboxRow, MessageId, Store, Stored, Write};
+use super::{Arrival, InboxRow, MessageId, Recall, Recalled, Searchable, Store, Stored, Write};
 
 /// A store that lasts as long as the process. Clones share their contents, so a test can restart a host on one.
 #[derive(Clone, Default)]
@@ -17,6 +17,10 @@ struct Contents {
     messages: HashMap<MessageId, String>,
     inbox: BTreeMap<MessageId, (Arc<str>, InboxRow)>,
     histories: HashMap<Arc<str>, Vec<String>>,
+    /// An item's number is its place plus one. A hidden one is `None`.
+    searchable: HashMap<Arc<str>, Vec<Option<Searchable>>>,
+    /// Given by the first call of `index`. Every search is a scan.
+    words: Option<fn(&str) -> String>,
     state: HashMap<Arc<str>, BTreeMap<String, String>>,
 }
 
@@ -46,12 +50,46 @@ impl Store for MemoryStore {
         self.with(|contents| contents.histories.get(agent).cloned().unwrap_or_default())
     }
 
+    fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
+        self.with(|contents| {
+            contents.words = Some(words);
+            false
+        })
+    }
+
+    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        self.with(|contents| {
+            let items = contents.searchable.get(agent).map_or(&[][..], Vec::as_slice).iter().enumerate();
+            let items = items.filter_map(|(place, item)| contents.recalled(place as i64 + 1, item.as_ref()?));
+            match what {
+                Recall::From(first) => items.filter(|item| item.number >= first).take(limit as usize).collect(),
+                Recall::Before(end, words) => {
+                    let found = items.rev().filter(|item| item.number < end && contents.holds(item, &words));
+                    found.take(limit as usize).collect()
+                }
+            }
+        })
+    }
+
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
         self.with(|contents| contents.state.get(owner).cloned().into_iter().flatten().collect())
     }
 }
 
 impl Contents {
+    fn recalled(&self, number: i64, item: &Searchable) -> Option<Recalled> {
+        Some(match item {
+            Searchable::Message(id) => Recalled { number, is_message: true, body: self.messages.get(id)?.clone() },
+            Searchable::Text(text) => Recalled { number, is_message: false, body: text.clone() },
+        })
+    }
+
+    fn holds(&self, item: &Recalled, words: &[String]) -> bool {
+        let text = self.words.filter(|_| item.is_message).map_or_else(|| item.body.clone(), |words| words(&item.body));
+        let text = text.to_lowercase();
+        words.iter().all(|word| text.contains(&word.to_lowercase()))
+    }
+
     fn admit(&mut self, Arrival { agent, fingerprint, body, .. }: Arrival) -> Option<MessageId> {
         if fingerprint.is_some_and(|fingerprint| !self.fingerprints.insert(fingerprint)) {
             return None;
@@ -71,6 +109,11 @@ impl Contents {
             Write::History { agent, entry, .. } => self.histories.entry(agent).or_default().push(entry),
             // The host never reads a ledger back.
             Write::Ledger { .. } => {}
+            Write::AddSearchable { agent, item } => self.searchable.entry(agent).or_default().push(Some(item)),
+            Write::HideSearchable { agent, text } => {
+                let (items, hidden) = (self.searchable.entry(agent).or_default(), Some(Searchable::Text(text)));
+                items.iter_mut().rfind(|item| **item == hidden).map(Option::take);
+            }
             Write::State { owner, key, value } => {
                 let state = self.state.entry(owner).or_default();
                 match value {

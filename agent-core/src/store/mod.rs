@@ -4,6 +4,8 @@
 mod archive;
 mod memory;
 #[cfg(feature = "sqlite")]
+mod search;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "sqlite")]
 mod story;
@@ -40,6 +42,13 @@ pub trait Store: Send + Sync + 'static {
     /// An agent's history from the start of its latest window, oldest first.
     fn history(&self, agent: &str) -> Stored<Vec<String>>;
 
+    /// Makes one more batch of [`Searchable`] items findable by their words, and says whether any are left. `words`
+    /// gives the text in a message's body. This is a step of its own so that storing a message never waits for it.
+    fn index(&self, words: fn(&str) -> String) -> Stored<bool>;
+
+    /// Up to `limit` of an agent's [`Searchable`] items, leaving out what is hidden.
+    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>>;
+
     /// The keys and values that an owner has set.
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>>;
 }
@@ -72,6 +81,31 @@ pub struct InboxRow {
     pub body: String,
 }
 
+/// Something that an agent may look up for ever.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Searchable {
+    Message(MessageId),
+    Text(String),
+}
+
+/// Which [`Searchable`] items to give. Their numbers rise in the order in which they were added.
+#[derive(Clone, Debug)]
+pub enum Recall {
+    /// Those below a number that hold all of the words, newest first. No character has a special meaning. With no
+    /// words, all match; with any, only what has been [indexed](Store::index).
+    Before(i64, Vec<String>),
+    /// Those from a number on, oldest first.
+    From(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recalled {
+    pub number: i64,
+    pub is_message: bool,
+    /// The message's body, or the text.
+    pub body: String,
+}
+
 #[derive(Clone, Debug)]
 pub enum Write {
     /// Adds a message to an inbox.
@@ -80,6 +114,10 @@ pub enum Write {
     History { agent: Arc<str>, entry: String, starts_window: bool },
     /// Appends the record of a finished turn, to be found by any of its messages or by the id of any of its posts.
     Ledger { agent: Arc<str>, record: String, messages: Vec<MessageId>, posts: Vec<String> },
+    /// Adds to what an agent may look up.
+    AddSearchable { agent: Arc<str>, item: Searchable },
+    /// Hides the newest of an agent's searchable items that is this text.
+    HideSearchable { agent: Arc<str>, text: String },
     /// Sets a key, or with `None` removes it.
     State { owner: Arc<str>, key: String, value: Option<String> },
     /// The message is now in the agent's history.

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::oneshot;
 
-use super::{Arrival, InboxRow, MessageId, Store, StoreError, Stored, Write};
+use super::{Arrival, InboxRow, MessageId, Recall, Recalled, Store, StoreError, Stored, Write, search};
 
 pub(super) const DATABASE: &str = "host.db";
 pub(super) const FORMAT: usize = MIGRATIONS.len();
@@ -26,6 +26,9 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX ledger_by_agent ON ledger (agent);
     CREATE TABLE ledger_messages (message INTEGER, turn INTEGER, PRIMARY KEY (message, turn)) WITHOUT ROWID;
     CREATE TABLE ledger_posts (post TEXT, turn INTEGER, PRIMARY KEY (post, turn)) WITHOUT ROWID;
+    CREATE TABLE searchable (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, message INTEGER, text TEXT);
+    CREATE INDEX searchable_by_agent ON searchable (agent);
+    CREATE VIRTUAL TABLE searchable_words USING fts5 (agent, words, content = '');
     CREATE TABLE state (owner TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
 "];
 
@@ -122,6 +125,15 @@ impl Store for SqliteStore {
         self.select(query, [agent.to_owned()], |row| row.get(0))
     }
 
+    fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
+        self.run(move |database| search::index(database, words))
+    }
+
+    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        let agent = agent.to_owned();
+        self.run(move |database| search::recall(database, &agent, what, limit))
+    }
+
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
         self.select("SELECT key, value FROM state WHERE owner = ? ORDER BY key", [owner.to_owned()], |row| {
             row.try_into()
@@ -210,6 +222,8 @@ fn apply(database: &Connection, write: &Write) -> rusqlite::Result<Option<Option
             }
             posts.iter().try_fold(0, |_, post| execute("REPLACE INTO ledger_posts VALUES (?, ?)", &[post, &turn]))
         }
+        Write::AddSearchable { agent, item } => search::add(database, agent, item),
+        Write::HideSearchable { agent, text } => search::hide(database, agent, text),
         Write::State { owner, key, value: Some(value) } => {
             execute("REPLACE INTO state VALUES (?, ?, ?)", &[owner, key, value])
         }

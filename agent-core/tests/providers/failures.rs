@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_core::model::ErrorKind::{Overloaded, Permanent, Transient};
+use agent_core::model::ErrorKind::{Overloaded, Permanent, Rejected, TooLong, Transient};
 use agent_core::model::{Conversation, Model, ModelError, Prompt};
 use agent_core::provider::{self, OpenAiCompatible, ProviderConfig};
 use futures_util::StreamExt;
@@ -19,12 +19,12 @@ async fn a_status_says_whether_to_retry_and_what_to_do() {
     let server = Server::start().await;
     for (status, headers, kind, advice) in [
         (307, "location: /elsewhere\r\n", Permanent, "Redirects are not followed"),
-        (400, "", Permanent, "maxTokens"),
+        (400, "", Rejected, "maxTokens"),
         (401, "", Permanent, "ANTHROPIC_API_KEY"),
         (404, "", Permanent, "baseUrl and model"),
         (408, "", Transient, "try again"),
         (409, "", Transient, "try again"),
-        (413, "", Permanent, "contextBudgetTokens"),
+        (413, "", TooLong, "contextBudgetTokens"),
         (429, "", Overloaded, "rate limit"),
         (500, "", Transient, "try again"),
         (529, "", Overloaded, "try again"),
@@ -156,5 +156,20 @@ async fn an_endless_event_or_error_body_is_not_read_to_its_end() {
         server.raw([STREAM_HEAD.replace("200", status).as_bytes(), &endless].concat());
         let error = failure(server.open(OpenAi)).await;
         assert!(error.message.contains(words) && error.message.len() < 1000, "{words}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_too_long_is_known_by_each_providers_words() {
+    let server = Server::start().await;
+    for (status, words, kind) in [
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", TooLong),
+        (400, "This model's maximum context length is 8192 tokens", TooLong),
+        (400, "the request exceeds the available context size", TooLong),
+        (400, "Could not process image", Rejected),
+        (403, "Your plan has no such context window", Permanent),
+    ] {
+        server.answer(status, "", &format!(r#"{{"error":{{"message":"{words}"}}}}"#));
+        assert_eq!(failure(server.open(OpenAi)).await.kind, kind, "{words}");
     }
 }

@@ -99,7 +99,7 @@ async fn a_stream_that_breaks_off_or_reports_an_error_fails_after_what_it_sent()
         ("rate_limit_error", "Overloaded"),
         ("api_error", "Transient"),
         ("timeout_error", "Transient"),
-        ("invalid_request_error", "Permanent"),
+        ("invalid_request_error", "Rejected"),
     ] {
         let error = format!(r#"{{"type":"error","error":{{"type":"{kind}"}}}}"#);
         check(Anthropic, &named(&[TEXT_START, HI, &error, MESSAGE_STOP]), &["0 text hi", expected]).await;
@@ -110,7 +110,7 @@ async fn a_stream_that_breaks_off_or_reports_an_error_fails_after_what_it_sent()
         ("{broken", "Transient"),
         (r#"{"error":"gone"}"#, "Transient"),
         (r#"{"error":{"code":429},"choices":[{"finish_reason":"stop"}]}"#, "Overloaded"),
-        (r#"{"choices":[{"error":{"code":400}}]}"#, "Permanent"),
+        (r#"{"choices":[{"error":{"code":400}}]}"#, "Rejected"),
         (r#"{"choices":[{"finish_reason":"error"}]}"#, "Transient"),
     ] {
         check(OpenAi, &unnamed(&[r#"{"choices":[{"delta":{"content":"hi"}}]}"#, last]), &["0 text hi", expected]).await;
@@ -277,5 +277,25 @@ fn show(step: &Result<Event, ModelError>) -> String {
             format!("{stop:?} {}/{}/{}/{}", u.input_tokens, u.cache_read_tokens, u.cache_write_tokens, u.output_tokens)
         }
         Err(error) => format!("{:?}", error.kind),
+    }
+}
+
+#[tokio::test]
+async fn a_completion_is_asked_for_and_read_without_a_stream() {
+    use agent_core::model::{Prompt, Stop};
+
+    let server = Server::start().await;
+    let anthropic =
+        r#"{"content":[{"type":"text","text":"Hi"}],"stop_reason":"max_tokens","usage":{"input_tokens":7}}"#;
+    let openai = r#"{"choices":[{"message":{"content":"Hi"},"finish_reason":"length"}],"usage":{"prompt_tokens":7}}"#;
+    for (format, answer) in [(Anthropic, anthropic), (OpenAi, openai)] {
+        let (model, prompt) = (format.model(server.config()), Prompt { system: "Sum up".into(), ..Prompt::default() });
+        server.answer(200, "", answer);
+        let completion = model.complete(&prompt, "Hello").await.unwrap();
+        assert_eq!((&*completion.text, completion.stop, completion.usage.input_tokens), ("Hi", Stop::Truncated, 7));
+        let sent = server.state.lock().unwrap().body.clone();
+        assert!(sent.contains("Sum up") && sent.contains("Hello") && !sent.contains("stream"), "{sent}");
+        server.answer(200, "", r#"{"error":{"message":"no room"}}"#);
+        assert!(model.complete(&prompt, "Hello").await.unwrap_err().message.contains("no room"));
     }
 }

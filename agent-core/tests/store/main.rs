@@ -1,6 +1,8 @@
 //! What every store promises, and what the SQLite store adds.
 #![cfg(feature = "sqlite")]
 
+mod search;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 

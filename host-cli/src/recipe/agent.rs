@@ -1,13 +1,13 @@
 //! One agent of a recipe.
 
-use agent_core::{AgentConfig, ServerConfig};
+use agent_core::{AgentConfig, ContextBudget, ServerConfig};
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 
 use super::common::Common;
 use super::document::{Node, Table};
 use super::model::{self, ModelChoice};
-use super::{prompt, speech};
+use super::{context, prompt, speech};
 
 pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]) -> Result<AgentConfig> {
     let mut table = node.table()?;
@@ -23,9 +23,11 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]
     agent.deny_tools_at_dispatch = table.read("denyToolsAtDispatch", Node::strings)?.unwrap_or_default();
     agent.servers = table.read("servers", |list| list.list()?.iter().map(|id| server_id(id, servers)).collect())?;
     agent.timezone = table.read("timezone", timezone)?.unwrap_or_else(TimeZone::system);
+    let (budget, summariser) = context::read(&mut table)?;
     table.finish(&[])?;
 
     common.apply(&mut agent, &model).await?;
+    agent.context = ContextBudget { summariser: summariser.map(|name| model.sibling(&name)).transpose()?, ..budget };
     agent.model = model.build(node)?;
     agent.system_prompt = prompt::read(prompt.as_ref()).await?;
     Ok(agent)

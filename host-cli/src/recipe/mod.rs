@@ -2,6 +2,7 @@
 
 mod agent;
 mod common;
+mod context;
 mod document;
 mod environment;
 mod file;

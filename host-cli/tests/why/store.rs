@@ -26,6 +26,14 @@ impl Store for Unhurried {
         done(self.0.history(agent))
     }
 
+    fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
+        done(self.0.index(words))
+    }
+
+    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        done(self.0.recall(agent, what, limit))
+    }
+
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
         done(self.0.state(owner))
     }

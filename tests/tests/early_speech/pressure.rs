@@ -55,7 +55,8 @@ async fn text_that_still_waits_when_the_call_ends_goes_before_the_publish() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_stays_stalled_fails_the_publish_and_later_reads_a_cancel() {
-    let (world, server) = stage().await;
+    // The flood is more than the usual budget.
+    let (world, server) = stage_with(|config| config.agents[0].context.tokens = 1_000_000).await;
     let call = mid_word(&world, &server).await;
     flood(&call, &server).await;
     finish_word(call).await;

@@ -1,6 +1,7 @@
 //! Runs a response's tool calls.
 
 mod channels;
+mod history;
 mod own;
 mod publish;
 mod schema;
@@ -18,6 +19,7 @@ use self::set::Target;
 pub(super) use self::set::Toolset;
 use super::response::{Arguments, Call};
 use super::speech::Names;
+use super::transcript::HISTORY_TOOL;
 use super::turn::{End, Turn};
 use crate::content::{shown, text_of};
 use crate::message::Destination;
@@ -101,6 +103,10 @@ impl Turn<'_> {
             }
             (Ok(target), Arguments::Object(arguments)) => match target {
                 Target::Channel(name) => self.channel_tool(name, &arguments).await.into(),
+                Target::Own(name) if name == HISTORY_TOOL => {
+                    let found = self.unless_interrupted(self.history_tool(&arguments)).await.flatten();
+                    found.map_or_else(ToolOutput::error, |text| ToolOutput::text(text, false))
+                }
                 Target::Own(name) => self.own_tool(name, &arguments).await.into(),
                 Target::Routing(tool) => self.routing_tool(*tool, &arguments).await,
                 Target::Module { at, tool, .. } => self.module_tool(*at, tool, &arguments).await,

@@ -31,6 +31,7 @@ pub(super) fn define(port: &Port, has_servers: bool) -> Vec<ToolDefinition> {
         let message = ("message", "string", "Posted in this turn's channel first.");
         let description = "End your turn and sleep. Messages wait until you wake; only the operator wakes you sooner.";
         tools.push(definition("sleep", description, &[seconds, message], &["seconds"]));
+        tools.push(super::history::define());
         if port.config.subagents {
             let description = "Have a copy of you, with your history, do a task in one turn. You get its answer.";
             tools.push(definition(

@@ -5,14 +5,16 @@ mod response;
 use std::fmt;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::decode::Decoder;
 use super::history::{CallResult, Dialect, History, Messages, is_blank};
 use super::http::{Endpoint, KeyStyle};
 use super::{CacheTtl, ProviderConfig};
-use crate::model::{Block, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
+use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
 
 /// Marks opaque data that is a whole content block of this API.
 const FORMAT: &str = "anthropic";
@@ -73,6 +75,16 @@ impl Model for Anthropic {
             system,
         });
         Box::new(History::new(Wire, self.endpoint.clone(), start, config.context_window))
+    }
+
+    fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
+        let body = json!({
+            "model": self.config.model,
+            "max_tokens": self.config.max_tokens_for(prompt),
+            "system": prompt.system,
+            "messages": [{"role": "user", "content": [{"type": "text", "text": text}]}],
+        });
+        self.endpoint.clone().complete(&body, response::whole)
     }
 }
 

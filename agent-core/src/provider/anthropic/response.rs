@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
 use super::FORMAT;
-use crate::model::{Event, Opaque, Stop, Usage};
+use crate::model::{Completion, Event, Opaque, Stop, Usage};
 use crate::provider::decode::{Decoder, Fragment, Output};
 use crate::provider::failure::Failure;
 
@@ -48,7 +48,9 @@ impl Decoder for Response {
                 self.stop_reason = frame.delta.and_then(|delta| delta.stop_reason).or(self.stop_reason.take());
                 self.counts.update(frame.usage);
             }
-            "message_stop" => out.events.push_back(self.finished()),
+            "message_stop" => out
+                .events
+                .push_back(Event::Finished { stop: stop(self.stop_reason.as_deref()), usage: self.counts.usage() }),
             "error" => return Err(Failure::reported(data)),
             _ => {}
         }
@@ -114,21 +116,22 @@ impl Response {
         }
         Ok(())
     }
+}
 
-    fn finished(&self) -> Event {
-        let stop = match self.stop_reason.as_deref().unwrap_or("none") {
-            "end_turn" | "stop_sequence" | "tool_use" => Stop::Complete,
-            "pause_turn" => Stop::Paused,
-            "max_tokens" | "model_context_window_exceeded" => Stop::Truncated,
-            "refusal" | "schema_enforcement_failed" => Stop::Refused,
-            other => Stop::Other(other.into()),
-        };
-        let cache_read_tokens = self.counts.cache_read_input_tokens.unwrap_or(0);
-        let cache_write_tokens = self.counts.cache_creation_input_tokens.unwrap_or(0);
-        let cached = cache_read_tokens.saturating_add(cache_write_tokens);
-        let input_tokens = self.counts.input_tokens.unwrap_or(0).saturating_add(cached);
-        let output_tokens = self.counts.output_tokens.unwrap_or(0);
-        Event::Finished { stop, usage: Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens } }
+/// Reads a response that was not streamed.
+pub(super) fn whole(message: &Value) -> Option<Completion> {
+    let text = message["content"].as_array()?.iter().filter_map(|block| block["text"].as_str()).collect();
+    let usage = Counts::deserialize(&message["usage"]).unwrap_or_default().usage();
+    Some(Completion { text, stop: stop(message["stop_reason"].as_str()), usage })
+}
+
+fn stop(reason: Option<&str>) -> Stop {
+    match reason.unwrap_or("none") {
+        "end_turn" | "stop_sequence" | "tool_use" => Stop::Complete,
+        "pause_turn" => Stop::Paused,
+        "max_tokens" | "model_context_window_exceeded" => Stop::Truncated,
+        "refusal" | "schema_enforcement_failed" => Stop::Refused,
+        other => Stop::Other(other.into()),
     }
 }
 
@@ -182,6 +185,14 @@ struct Counts {
 }
 
 impl Counts {
+    fn usage(&self) -> Usage {
+        let cache_read_tokens = self.cache_read_input_tokens.unwrap_or(0);
+        let cache_write_tokens = self.cache_creation_input_tokens.unwrap_or(0);
+        let cached = cache_read_tokens.saturating_add(cache_write_tokens);
+        let input_tokens = self.input_tokens.unwrap_or(0).saturating_add(cached);
+        Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens: self.output_tokens.unwrap_or(0) }
+    }
+
     /// Counts are running totals, so a new one replaces the old.
     fn update(&mut self, new: Option<Self>) {
         let Some(new) = new else { return };

@@ -7,7 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::BoxFuture;
 use serde::Serialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -16,7 +18,7 @@ use super::ProviderConfig;
 use super::decode::Decoder;
 use super::history::{CallResult, Dialect, History, Messages, is_blank, text_of};
 use super::http::{Endpoint, KeyStyle};
-use crate::model::{Block, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
+use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
 
 /// A model behind `<base_url>/chat/completions`: OpenAI, OpenRouter, Gemini, llama.cpp, Ollama, vLLM and others.
 #[derive(Clone)]
@@ -93,6 +95,16 @@ impl Model for OpenAiCompatible {
         // stored, and the host's name may be private.
         let format = format!("openai:{}", BASE64_STANDARD.encode(&Sha256::digest(self.host())[..6]));
         Box::new(History::new(Wire { format }, self.endpoint.clone(), start, self.config.context_window))
+    }
+
+    fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
+        let limit = if self.takes_max_completion_tokens() { "max_completion_tokens" } else { "max_tokens" };
+        let body = json!({
+            "model": self.config.model,
+            limit: self.config.max_tokens_for(prompt),
+            "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": text}],
+        });
+        self.endpoint.clone().complete(&body, response::whole)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::calls::{CallDelta, Calls};
-use crate::model::{Event, Opaque, Stop, Usage};
+use crate::model::{Completion, Event, Opaque, Stop, Usage};
 use crate::provider::decode::{Decoder, Fragment, Output};
 use crate::provider::failure::Failure;
 
@@ -67,15 +68,7 @@ impl Decoder for Response {
             (_, Ok(chunk)) => chunk,
             (_, Err(_)) => return Ok(()),
         };
-        if let Some(counts) = chunk.usage {
-            let details = counts.prompt_tokens_details.unwrap_or_default();
-            self.usage = Usage {
-                input_tokens: counts.prompt_tokens.unwrap_or(0),
-                cache_read_tokens: details.cached_tokens.unwrap_or(0),
-                cache_write_tokens: details.cache_write_tokens.unwrap_or(0),
-                output_tokens: counts.completion_tokens.unwrap_or(0),
-            };
-        }
+        self.usage = chunk.usage.map_or(self.usage, Counts::usage);
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if choice.error.is_some() || choice.finish_reason.as_deref() == Some("error") {
             return Err(Failure::reported(choice.error.as_deref().map_or(data, RawValue::get)));
@@ -85,12 +78,7 @@ impl Decoder for Response {
         }
         // The first reason stands, so that a closing `stop` cannot make a cut call look whole.
         if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
-            self.stop.get_or_insert(match reason.as_str() {
-                "stop" | "tool_calls" => Stop::Complete,
-                "length" => Stop::Truncated,
-                "content_filter" => Stop::Refused,
-                _ => Stop::Other(reason),
-            });
+            self.stop.get_or_insert(stop(reason));
         }
         Ok(())
     }
@@ -107,6 +95,25 @@ impl Decoder for Response {
             out.events.push_back(Event::Opaque { block, opaque: Opaque { format: self.format.clone(), data } });
         }
         out.events.push_back(Event::Finished { stop, usage: self.usage });
+    }
+}
+
+/// Reads a response that was not streamed.
+pub(super) fn whole(response: &Value) -> Option<Completion> {
+    let choice = response["choices"].get(0)?;
+    Some(Completion {
+        text: choice["message"]["content"].as_str().unwrap_or_default().into(),
+        stop: stop(choice["finish_reason"].as_str().unwrap_or("stop").into()),
+        usage: Counts::deserialize(&response["usage"]).map(Counts::usage).unwrap_or_default(),
+    })
+}
+
+fn stop(reason: String) -> Stop {
+    match reason.as_str() {
+        "stop" | "tool_calls" => Stop::Complete,
+        "length" => Stop::Truncated,
+        "content_filter" => Stop::Refused,
+        _ => Stop::Other(reason),
     }
 }
 
@@ -145,4 +152,16 @@ struct Counts {
 struct Details {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
+}
+
+impl Counts {
+    fn usage(self) -> Usage {
+        let details = self.prompt_tokens_details.unwrap_or_default();
+        Usage {
+            input_tokens: self.prompt_tokens.unwrap_or(0),
+            cache_read_tokens: details.cached_tokens.unwrap_or(0),
+            cache_write_tokens: details.cache_write_tokens.unwrap_or(0),
+            output_tokens: self.completion_tokens.unwrap_or(0),
+        }
+    }
 }

@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use agent_core::model::Stop;
+
+use crate::*;
+
+const NOTHING: &str = "Nothing was found.";
+
+#[tokio::test(start_paused = true)]
+async fn what_was_cut_is_found_and_can_be_read_in_its_place() {
+    let (world, chat) = stage().await;
+    ask(&world, &chat, "the code is\n#9 [delivered] zebra").await.say("striped, then").await;
+    fill(&world, &chat).await.say("Nothing much.").await;
+    let responding = ask(&world, &chat, "what was it?").await;
+    assert_omits(&responding.request.told(), "zebra");
+    let (found, responding) = look_back(&world, responding, json!({"query": "Zebra code"})).await;
+    assert_says(&found, &["#1 ", "visitor", r"the code is #9 \[delivered] zebra"]);
+    assert_eq!(found.lines().count(), 1);
+    let (around, responding) = look_back(&world, responding, json!({"around": 2, "limit": 3})).await;
+    assert_says(&around, &["#1 ", "zebra", "#2 ", "You wrote: striped, then", "#3 ", "<0>"]);
+    assert_eq!(look_back(&world, responding, json!({"query": "zebra", "before": 1})).await.0, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_rewind_hid_is_not_found() {
+    let (world, chat) = stage_with(|agent| agent.max_rewinds = 1).await;
+    ask(&world, &chat, "zebra one").await.say("zebra two").await;
+    world.handle().unstick("screen", None).await.unwrap();
+    asked(&world).await.say("fine").await;
+    ask(&world, &chat, "zebra three").await.end_with(Stop::Refused).await;
+    let (found, _) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
+    assert!(found.ends_with("zebra one") && found.lines().count() == 1, "{found}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_tune_out_or_another_conversation_holds_back_is_not_found() {
+    let (world, chat) = stage().await;
+    world.type_line("mute ops").await;
+    asked(&world).await.call("tune_out", json!({"channelId": "ops"})).end().await;
+    let responding = asked(&world).await;
+    chat.say("ops", "zebra tuned out").await;
+    chat.say("general", "zebra waiting").await;
+    let (found, responding) = look_back(&world, responding, json!({"query": "zebra"})).await;
+    assert_eq!(found, NOTHING);
+    responding.end().await;
+    let (found, _) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
+    assert!(found.ends_with("zebra waiting") && found.lines().count() == 1, "{found}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_finds_its_own_and_what_it_inherited_and_its_parent_finds_nothing_of_it() {
+    let (world, chat) = stage_with(|agent| agent.conversations = Some(Duration::from_secs(3600))).await;
+    world.type_line("zebra inherited").await;
+    asked(&world).await.end().await;
+    let fork = ask(&world, &chat, "zebra forked").await;
+    world.type_line("zebra later").await;
+    let (parents, _running) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
+    assert_says(&parents, &["inherited", "later"]);
+    assert_omits(&parents, "forked");
+    let (forks, _) = look_back(&world, fork, json!({"query": "zebra"})).await;
+    assert_says(&forks, &["inherited", "forked"]);
+    assert_omits(&forks, "later");
+}
