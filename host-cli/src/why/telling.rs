@@ -57,8 +57,8 @@ fn status(story: &Story) -> Option<String> {
         MessageStatus::Deferred => "No turn has read it yet. The agent's next turn will.".into(),
         MessageStatus::Waiting => match story.wakes_at.filter(|&at| at > story.cause.timestamp) {
             Some(at) if at > Timestamp::now() => format!("It waits for a turn, which is due at {}.", time(at)),
-            _ => "It is owed a turn. The model is writing its first response, the agent is busy, or the host is not \
-                  running."
+            _ => "It is owed a turn. The model is writing its first response, the agent is busy or out of budget, or \
+                  the host is not running."
                 .into(),
         },
         MessageStatus::Paused { since } => {
@@ -71,7 +71,9 @@ fn status(story: &Story) -> Option<String> {
         MessageStatus::WasTunedOut => {
             "A tune-out kept it aside. The agent gets a copy at the end, if it is among the newest.".into()
         }
-        MessageStatus::Dropped => "It left the inbox unread: it was cancelled, or its agent ended.".into(),
+        MessageStatus::Dropped => {
+            "It left the inbox unread: it was cancelled, newer ones pushed it out, or its agent ended.".into()
+        }
     })
 }
 
