@@ -107,8 +107,10 @@ impl Running {
     }
 
     pub fn await_log(&mut self, words: &str) {
-        while !self.log.contains(words) {
+        let mut is_found = self.log.contains(words);
+        while !is_found {
             let line = self.stderr.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no {words:?} in {}", self.log));
+            is_found = line.contains(words);
             self.log.push_str(&line);
         }
     }
