@@ -36,10 +36,10 @@ async fn samples() -> (String, TurnRecord) {
     let store = Arc::new(SqliteStore::open(directory.path()).unwrap());
     let shared = store.clone();
     let world = World::with(&[&chat], move |config| config.store = shared.clone()).await;
-    while chat.deliver(system_tests::message("ops", "Is the deploy done, and did anything break?")).await["accepted"]
-        != true
-    {}
+    let question = system_tests::message("ops", "Is the deploy done, and did anything break?");
     loop {
+        // It is refused until the channel is registered, and stored only once.
+        chat.ask("channels/incoming", serde_json::json!({ "messages": [question] })).await;
         if let Some(responding) = world.model.try_asked().await {
             responding.say("It is done, and nothing broke.").await;
         }
