@@ -25,13 +25,15 @@ struct Written {
     turn: usize,
 }
 
+/// A word that reached the server, with its channel and how the post ended.
+type Received = (String, String, &'static str);
+
 struct Run {
     rng: Rng,
     mode: Mode,
     world: World,
     chat: TestServer,
-    /// Each word that reached the server, with its channel and how the post ended.
-    received: Arc<Mutex<Vec<(String, String, &'static str)>>>,
+    received: Arc<Mutex<Vec<Received>>>,
     written: Vec<Written>,
     /// For each turn, all that the agent was told from its first response to the next turn's.
     told: Vec<String>,
@@ -92,7 +94,7 @@ async fn no_reply_wakes_the_host_without_end() {
 impl Run {
     async fn start(seed: u64) -> Self {
         let (mut rng, mode) = (Rng::with_seed(seed), MODES[seed as usize % 5]);
-        let rule = if seed % 2 == 0 { LocusRule::Delivery } else { LocusRule::LatestInbound };
+        let rule = if seed.is_multiple_of(2) { LocusRule::Delivery } else { LocusRule::LatestInbound };
         let (lock, auto_continue) = (rng.bool().then(|| "#ops".to_owned()), rng.u32(..2));
         let (world, chat) = stage(move |agent| {
             (agent.routing, agent.locus_rule, agent.auto_continue) = (mode, rule, auto_continue);
