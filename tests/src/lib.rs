@@ -4,12 +4,14 @@ mod check;
 mod model;
 mod server;
 mod store;
+mod unhurried;
 mod world;
 
 pub use check::{assert_omits, assert_says};
 pub use model::{Request, Responding, Summarising, TestModel};
 pub use server::{Held, TestServer, channel, inbound, message, voice};
 pub use store::{Disk, TestStore};
+pub use unhurried::Unhurried;
 pub use world::{Screen, World};
 
 /// Lets every task run until all of them wait. On the paused clock this takes no real time.

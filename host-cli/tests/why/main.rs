@@ -3,7 +3,6 @@
 mod lookup;
 mod silence;
 mod speech;
-mod store;
 
 use std::path::Path;
 use std::process::Command;
@@ -33,7 +32,7 @@ impl Scene {
         let chat = TestServer::new("chat", [channel("ops"), inbound(channel("news")), voice("call")]);
         chat.state().tools = vec![json!({"name": "send_message", "inputSchema": {"type": "object"}})];
         let other = TestServer::new("other", [channel("lobby")]);
-        let store = Arc::new(store::Unhurried(SqliteStore::open(&folder.path().join("data/ada")).unwrap()));
+        let store = Arc::new(Unhurried(SqliteStore::open(&folder.path().join("data/ada")).unwrap()));
         let world = World::with(&[&chat, &other], move |config| {
             config.store = store.clone();
             configure(&mut config.agents[0]);

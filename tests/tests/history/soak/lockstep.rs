@@ -1,20 +1,15 @@
-//! The paused clock jumps ahead whenever every task waits, so work on other threads is waited for by blocking.
+//! The paused clock jumps ahead whenever every task waits, so a real request is waited for by blocking.
 
-use std::future::{pending, ready};
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::future::pending;
+use std::thread;
 use std::time::Duration;
 
 use agent_core::model::*;
-use agent_core::store::*;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::runtime::{Builder, Handle};
 
 const SUMMARY_TIME: Duration = Duration::from_secs(45);
-
-pub struct LockstepStore(pub SqliteStore);
 
 /// Makes its requests on a runtime with a real clock.
 pub struct LockstepModel<M>(M, Handle);
@@ -58,41 +53,6 @@ impl Conversation for LockstepConversation {
     }
 }
 
-macro_rules! in_lockstep {
-    ($($method:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
-        impl Store for LockstepStore {
-            $(fn $method(&self, $($argument: $kind),*) -> Stored<$output> {
-                Box::pin(ready(wait(self.0.$method($($argument),*))))
-            })*
-        }
-    };
-}
-
-in_lockstep! {
-    commit(writes: Vec<Write>) -> Vec<Option<MessageId>>;
-    message(id: MessageId) -> Option<String>;
-    inbox(agent: &str, after: MessageId) -> Vec<InboxRow>;
-    history(agent: &str) -> Vec<String>;
-    index(words: fn(&str) -> String) -> bool;
-    recall(agent: &str, what: Recall, limit: u32) -> Vec<Recalled>;
-    state(owner: &str) -> Vec<(String, String)>;
-}
-
 fn wait<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(Thread);
-
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let mut future = std::pin::pin!(tokio::task::unconstrained(future));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
-        }
-    }
+    futures_executor::block_on(tokio::task::unconstrained(future))
 }

@@ -9,7 +9,7 @@ use agent_core::provider::{Anthropic, ProviderConfig};
 use agent_core::store::SqliteStore;
 
 use self::endpoint::Endpoint;
-use self::lockstep::{LockstepModel, LockstepStore};
+use self::lockstep::LockstepModel;
 use crate::*;
 
 /// With this between turns, 20,000 of them take six months.
@@ -31,7 +31,7 @@ async fn six_months() {
 /// Gives the resident memory in KiB after each tenth of the turns.
 async fn soak(turns: usize, messages_a_turn: usize, budget: u32) -> Vec<usize> {
     let directory = tempfile::tempdir().unwrap();
-    let store = Arc::new(LockstepStore(SqliteStore::open(directory.path()).unwrap()));
+    let store = Arc::new(Unhurried(SqliteStore::open(directory.path()).unwrap()));
     let endpoint = Endpoint::start();
     let model = Arc::new(LockstepModel::new(Anthropic::new(ProviderConfig::new("m", &endpoint.url)).unwrap()));
     let chat = TestServer::new("chat", ROOMS.map(channel));

@@ -1,3 +1,5 @@
+//! SQLite on the paused clock.
+
 use std::future::ready;
 
 use agent_core::store::*;
