@@ -67,6 +67,8 @@ pub enum Source {
 pub(crate) enum Standing {
     /// A platform's own notice, which never chooses.
     System,
+    /// Debounced and not addressed. It never chooses either, and may share a turn with its like from other channels.
+    Ambient,
     Unaddressed,
     Addressed,
     /// A direct message, or the operator's. It shares a turn with nothing from elsewhere.
@@ -138,6 +140,11 @@ impl OpenedBy {
         Topic { place: origin.reply_to.as_ref().ok_or(&origin.source), is_private: self.is_private() }
     }
 
+    pub(crate) fn is_ambient(&self) -> bool {
+        let originals = self.0.iter().filter(|cause| !cause.reason.is_follow_on());
+        originals.map(|cause| cause.standing).max() == Some(Standing::Ambient)
+    }
+
     pub(crate) fn is_private(&self) -> bool {
         self.origin().standing == Standing::Private
     }
@@ -162,9 +169,14 @@ impl OpenedBy {
             _ if self.is_prompted() => prose_routing::Cause::Outside,
             _ => prose_routing::Cause::Timer,
         };
-        let choosers = originals().filter(|cause| cause.reply_to.is_some() && cause.standing > Standing::System);
+        let choosers = originals().filter(|cause| cause.reply_to.is_some() && cause.standing > Standing::Ambient);
         let chosen = choosers.max_by_key(|cause| cause.standing).and_then(|cause| cause.reply_to.clone());
-        Opening { cause, kind, locus: chosen.map_or(Locus::None, Locus::Channel), latest_inbound }
+        let mut ambient = Vec::new();
+        for to in originals().filter(|cause| cause.standing == Standing::Ambient).flat_map(|cause| &cause.reply_to) {
+            ambient.extend((!ambient.contains(to)).then(|| to.clone()));
+        }
+        let nowhere = if ambient.is_empty() { Locus::None } else { Locus::Ambient(ambient) };
+        Opening { cause, kind, locus: chosen.map_or(nowhere, Locus::Channel), latest_inbound }
     }
 }
 

@@ -10,6 +10,7 @@ use prose_routing::{LocusRule, Mode};
 use wildmatch::WildMatch;
 
 use crate::model::Model;
+use crate::wake::Rules;
 
 /// One agent. Its name keys its history in the store.
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub struct AgentConfig {
     pub subagents: bool,
     pub limits: Limits,
     pub context: ContextBudget,
+    /// Which messages wake the agent.
+    pub wake: Arc<Rules>,
     /// Streams the text of `channel_publish` calls to channels that ask for it.
     pub speculative_channel_chunks: bool,
     /// Streams plain speech to channels that ask for it, in the locus and locked modes.
@@ -71,11 +74,25 @@ pub struct Limits {
     /// as many, no timer is set.
     pub self_wakes: u32,
     pub slow_self_wake: Duration,
+    /// After this many turns in a row in one channel that only bots opened, bots stop waking the agent there, until
+    /// a person writes or `bot_rest` has passed.
+    pub bot_turns: u32,
+    pub bot_rest: Duration,
+    /// Input and output tokens in one day of the agent's time zone. From 80% of it only addressed messages and the
+    /// operator wake the agent, and from 100% only the operator.
+    pub daily_tokens: Option<u64>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { tool_rounds: 100, self_wakes: 20, slow_self_wake: Duration::from_secs(600) }
+        Self {
+            tool_rounds: 100,
+            self_wakes: 20,
+            slow_self_wake: Duration::from_secs(600),
+            bot_turns: 20,
+            bot_rest: Duration::from_secs(3600),
+            daily_tokens: None,
+        }
     }
 }
 
@@ -97,6 +114,7 @@ impl AgentConfig {
             subagents: false,
             limits: Limits::default(),
             context: ContextBudget::default(),
+            wake: Arc::default(),
             speculative_channel_chunks: false,
             speculative_plain_speech: false,
             tools: ToolFilter::default(),

@@ -19,7 +19,7 @@ use crate::message::Message;
 use crate::model::Part;
 use crate::port::{Activity, Port, Role};
 use crate::runs::{RunError, Task};
-use crate::store::{MemoryStore, MessageId, StoreError, Write, decode};
+use crate::store::{Lane, MemoryStore, MessageId, Page, StoreError, Write, decode};
 use crate::trace::Trace;
 
 /// Reaches a running host. Where a method takes an agent's name, `None` is the primary agent.
@@ -255,13 +255,21 @@ async fn replace(hub: Arc<Hub>, mut config: AgentConfig) -> Result<(), HostError
 async fn hand_over(old: &Port, key: &Arc<str>) -> Result<(), StoreError> {
     let name = Write::set(&HOST_OWNER.into(), incarnation_key(old.name()), Some(key));
     let mut writes = vec![name, Write::Forget(old.key.clone())];
-    for row in old.store.inbox(&old.inbox, MessageId::default()).await? {
-        let message: Message = decode("message", &row.body)?;
-        if message.cause.reason.is_timer() || message.cause.reason.is_follow_on() {
-            writes.push(Write::Done(row.id));
-        } else if row.read {
-            // It was read into a history that the newcomer does not have.
-            writes.extend([Write::Done(row.id), old.admit(&message, None)]);
+    for lane in [Lane::Own, Lane::Addressed, Lane::Unaddressed] {
+        let mut page = Page { lane, after: MessageId::default(), most: usize::MAX };
+        while let rows = old.store.inbox(&old.inbox, vec![page]).await?.rows
+            && let Some(last) = rows.last()
+        {
+            page.after = last.id;
+            for row in rows {
+                let message: Message = decode("message", &row.body)?;
+                if message.cause.reason.is_timer() || message.cause.reason.is_follow_on() {
+                    writes.push(Write::Done(row.id));
+                } else if row.read {
+                    // It was read into a history that the newcomer does not have.
+                    writes.extend([Write::Done(row.id), old.admit(&message, None)]);
+                }
+            }
         }
     }
     old.store.commit(writes).await.map(drop)

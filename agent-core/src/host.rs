@@ -66,6 +66,7 @@ impl Host {
             hub.store_pause(false);
         }
 
+        hub.spending.restore(&stored)?;
         let (ports, mut agents) = (hub.lock().agents.clone(), Vec::new());
         for port in ports {
             agents.push(Agent::load(hub.clone(), port).await?);

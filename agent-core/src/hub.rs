@@ -23,6 +23,7 @@ use crate::server::ToolState;
 use crate::store::{MessageId, Store, StoreError, encode};
 use crate::trace::Trace;
 use crate::tune_out::TuneOut;
+use crate::wake::Spending;
 
 /// The owner of stored state that is no agent's. No agent has this name.
 pub(crate) const HOST_OWNER: &str = "";
@@ -37,6 +38,7 @@ pub(crate) struct Hub {
     pub store: Arc<dyn Store>,
     pub modules: Modules,
     pub holds: Holds,
+    pub spending: Spending,
     pub traces: broadcast::Sender<Trace>,
     pub run_state: watch::Sender<RunState>,
     pub clock: Clock,
@@ -109,6 +111,7 @@ impl Hub {
             store,
             modules,
             holds: Holds::default(),
+            spending: Spending::default(),
             traces: broadcast::Sender::new(1024),
             run_state: watch::Sender::new(RunState::Running),
             clock,
@@ -183,6 +186,8 @@ impl Hub {
 
     /// Puts a message in an agent's inbox.
     pub async fn deliver(&self, port: &Port, message: &Message) -> Result<MessageId, StoreError> {
+        let message = &mut message.clone();
+        port.decide_operators_wake(message);
         let stored = {
             // As for a server's messages, the lock keeps a fork from ending in between.
             let _state = self.lock();

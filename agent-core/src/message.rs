@@ -11,9 +11,10 @@ use prose_routing::{Notice, Opening};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cause::{Cause, OpenedBy, Reason, Source};
+use crate::cause::{Cause, OpenedBy, Reason, Source, Standing};
 use crate::content::{header, shown};
 use crate::model::Part;
+use crate::store::Lane;
 use crate::store::{Arrival, Write, encode};
 use crate::wake::Decision;
 
@@ -49,6 +50,9 @@ pub struct Message {
     /// The channel's label when the message arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) label: Option<String>,
+    /// Whether its channel was known only from pushes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) in_placeholder: bool,
     /// The host's invitation, if the message addressed the agent in a closed channel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) invitation: Option<String>,
@@ -78,6 +82,7 @@ impl Message {
             wake: None,
             barges_in: false,
             label: None,
+            in_placeholder: false,
             invitation: None,
             follows: None,
         }
@@ -95,13 +100,30 @@ impl Message {
     }
 
     /// The write that puts it in an inbox.
-    pub(crate) fn admit(&self, inbox: Arc<str>, fingerprint: Option<[u8; 16]>) -> Write {
-        Write::Admit(Arrival { agent: inbox, fingerprint, external_id: self.external_id.clone(), body: encode(self) })
+    pub(crate) fn admit(&self, inbox: Arc<str>, lane: Lane, fingerprint: Option<[u8; 16]>) -> Write {
+        Write::Admit(Arrival {
+            agent: inbox,
+            lane,
+            fingerprint,
+            external_id: self.external_id.clone(),
+            body: encode(self),
+        })
     }
 
     /// Whether its content is from outside, and not the host's own words.
     pub(crate) fn is_outside(&self) -> bool {
         matches!(self.cause.reason, Reason::Message | Reason::Heartbeat | Reason::SilentTick)
+    }
+
+    pub(crate) fn lane(&self) -> Lane {
+        let is_servers = matches!(self.cause.source, Source::Channel { .. } | Source::Push { .. });
+        match (is_servers, self.wakes_at.is_some()) {
+            (false, true) => Lane::Own,
+            (false, false) => Lane::Notices,
+            (true, true) if self.barges_in || self.cause.standing >= Standing::Addressed => Lane::Addressed,
+            (true, true) => Lane::Unaddressed,
+            (true, false) => Lane::Quiet,
+        }
     }
 
     pub(crate) fn is_addressed(&self) -> bool {

@@ -1,6 +1,7 @@
 //! One incarnation of an agent as the rest of the host sees it: what it may do, and how to reach it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use channel_registry::ChannelRef;
 use parking_lot::Mutex;
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 use crate::config::AgentConfig;
 use crate::message::{Destination, Message};
 use crate::store::{Store, Write};
+use crate::wake::Attention;
 
 /// All that a reader may call, and no other agent.
 pub(crate) const READER_TOOLS: [&str; 3] = ["deliver_summary", "cancel_tuneout", SPEAK_TOOL];
@@ -28,6 +30,8 @@ pub(crate) struct Port {
     pub signals: watch::Sender<Signals>,
     pub activity: watch::Sender<Activity>,
     pub latest_inbound: Mutex<Option<Destination>>,
+    pub attention: Arc<Attention>,
+    pub quiet_arrivals: AtomicUsize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +72,7 @@ impl Signals {
 pub struct Activity {
     /// The id of the running turn.
     pub turn: Option<String>,
-    /// Wakes that wait for a turn or a time.
+    /// Wakes that wait for a turn or a time. Of a flood, only the few hundred that are next are counted.
     pub waiting: usize,
     /// Wakes whose turns failed for good. A new message there, an unstick or a restart takes them up.
     pub parked: usize,
@@ -84,8 +88,20 @@ pub struct Activity {
 impl Port {
     pub fn new(config: AgentConfig, store: Arc<dyn Store>, key: Arc<str>) -> Self {
         let (inbox, latest_inbound) = (config.name.as_str().into(), Mutex::default());
-        let (signals, activity) = Default::default();
-        Self { config, role: Role::Resident, parent: None, store, key, inbox, signals, activity, latest_inbound }
+        let (signals, activity, attention, quiet_arrivals) = Default::default();
+        Self {
+            config,
+            role: Role::Resident,
+            parent: None,
+            store,
+            key,
+            inbox,
+            signals,
+            activity,
+            attention,
+            quiet_arrivals,
+            latest_inbound,
+        }
     }
 
     /// A new agent with this one's configuration, as `adjust` changes it.
@@ -98,7 +114,13 @@ impl Port {
     ) -> Arc<Self> {
         let mut config = self.config.clone();
         adjust(&mut config);
-        Arc::new(Self { role, parent: Some(self.clone()), inbox: key.clone(), ..Self::new(config, store, key) })
+        Arc::new(Self {
+            role,
+            parent: Some(self.clone()),
+            attention: self.attention.clone(),
+            inbox: key.clone(),
+            ..Self::new(config, store, key)
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -111,7 +133,7 @@ impl Port {
 
     /// The write that puts a message in its inbox. [`ring`](Self::ring) once that is queued.
     pub fn admit(&self, message: &Message, fingerprint: Option<[u8; 16]>) -> Write {
-        message.admit(self.inbox.clone(), fingerprint)
+        message.admit(self.inbox.clone(), message.lane(), fingerprint)
     }
 
     pub fn ring(&self) {
@@ -166,6 +188,11 @@ impl Port {
             _ if !self.may_use(&channel.server) => Err(format!("server {:?} is not one of yours", channel.server)),
             _ => Ok(()),
         }
+    }
+
+    /// The configured agent that this one derives from, or itself.
+    pub fn root(&self) -> &Self {
+        self.lineage().last().unwrap_or(self)
     }
 
     fn lineage(&self) -> impl Iterator<Item = &Self> {

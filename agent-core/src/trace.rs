@@ -55,6 +55,9 @@ pub enum Trace {
     ChannelOpenSubstituted { server_id: Arc<str>, channel_id: Arc<str>, opened: String },
     #[serde(rename = "mcpl:channel-reconcile-failed")]
     ChannelReconcileFailed { server_id: Arc<str>, channel_id: Arc<str>, reason: String },
+    /// Bots no longer wake the agent in this channel.
+    #[serde(rename = "wake:bot-loop")]
+    BotLoop { conversation_id: String, server_id: Arc<str>, channel_id: Arc<str> },
     /// The receipt for a new manifest.
     #[serde(rename = "mcpl:manifest-changed")]
     ManifestChanged { server_id: Arc<str>, impacts: Vec<Impact> },

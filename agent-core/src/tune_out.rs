@@ -16,7 +16,8 @@ use crate::hub::{HOST_OWNER, Hub, RunState, State};
 use crate::message::{Destination, Message};
 use crate::port::Role;
 use crate::runs::{RUN_TIMEOUT, Task};
-use crate::store::{InboxRow, MessageId, StoreError, Write, decode, encode};
+use crate::store::{InboxRow, Lane, MessageId, Page, Pages, StoreError, Write, decode, encode};
+use crate::wake::Allowance;
 
 pub(crate) const RECORD_KEY: &str = "tune-out:";
 /// The least time between two looks of a reader.
@@ -185,13 +186,13 @@ impl Keeper {
 
     /// Trims the backlog, and has a reader look at what is new in it. Says whether one did.
     async fn look(&mut self) -> Result<bool, StoreError> {
-        let (backlog, mut writes) = self.backlog().await?;
+        let (backlog, dropped, mut writes) = self.backlog().await?;
         let new: Vec<_> = backlog.iter().filter(|row| row.id > self.record.seen).collect();
         let Some(newest) = new.last().map(|row| row.id).or((!writes.is_empty()).then_some(self.record.seen)) else {
             return Ok(false);
         };
         let messages = new.iter().map(|row| decode("message", &row.body)).collect::<Result<Vec<Message>, _>>()?;
-        (self.record.seen, self.record.dropped) = (newest, self.record.dropped + writes.len());
+        (self.record.seen, self.record.dropped) = (newest, self.record.dropped + dropped);
         writes.push(self.record.write(true));
         self.hub.store.commit(writes).await?;
 
@@ -201,6 +202,7 @@ impl Keeper {
             (state.owner_of(&channel.server).cloned(), state.describe(channel))
         };
         let reader = owner.as_ref().and_then(|owner| owner.config.subconscious.clone());
+        let owner = owner.filter(|owner| self.hub.allowance(owner) == Allowance::Everything);
         let (Some(owner), Some(reader), true) = (owner, reader, has_news(&messages)) else { return Ok(false) };
         let order = format!("The messages above are new in {name}, which is tuned out. Use your tools, or do nothing.");
         let adjust = |config: &mut crate::AgentConfig| {
@@ -217,13 +219,13 @@ impl Keeper {
     async fn end(&mut self, ender: Ender) -> Result<(), StoreError> {
         let (hub, channel) = (&self.hub, &self.record.channel);
         hub.decide(channel, self.record.earlier.clone()).await?;
-        let (backlog, mut writes) = self.backlog().await?;
+        let (backlog, dropped, mut writes) = self.backlog().await?;
         let (owner, name, is_dm) = hub.update(|state| {
             let is_dm = state.registry.get(channel).is_some_and(|channel| channel.is_dm());
             (state.owner_of(&channel.server).cloned(), state.describe(channel), is_dm)
         });
         let Some(owner) = owner else { return Ok(()) };
-        let count = Notice::tune_out_ended(&name, self.record.dropped + writes.len() + backlog.len(), backlog.len());
+        let count = Notice::tune_out_ended(&name, self.record.dropped + dropped + backlog.len(), backlog.len());
         let mut count = Message::wake(Reason::Notice, count, hub.clock.now());
         let messages = backlog.iter().map(|row| decode("message", &row.body)).collect::<Result<Vec<Message>, _>>()?;
         count.cause.reply_to = Some(Destination { channel: channel.clone(), thread: None });
@@ -242,17 +244,22 @@ impl Keeper {
         stored.await.map(drop)
     }
 
-    /// The newest messages, and the writes that drop the rest.
-    async fn backlog(&self) -> Result<(Vec<InboxRow>, Vec<Write>), StoreError> {
-        let rows = {
+    /// The newest messages, how many others there are, and the write that drops those.
+    async fn backlog(&self) -> Result<(Vec<InboxRow>, usize, Vec<Write>), StoreError> {
+        let most = self.record.terms.backlog_cap;
+        // One row at least, which marks how far the count goes.
+        let page = Page { lane: Lane::Quiet, after: MessageId::default(), most: most.max(1) };
+        let pages = {
             // A mention is signalled under this lock, just before its write is queued.
             let _state = self.hub.lock();
-            self.hub.store.inbox(&self.inbox, MessageId::default())
+            self.hub.store.inbox(&self.inbox, vec![page])
         };
-        let mut rows = rows.await?;
-        let excess = rows.len().saturating_sub(self.record.terms.backlog_cap);
-        let drops = rows.drain(..excess).map(|row| Write::Done(row.id)).collect();
-        Ok((rows, drops))
+        let Pages { mut rows, skipped } = pages.await?;
+        let unwanted = rows.pop_if(|_| most == 0);
+        let before = rows.first().map(|row| row.id).or(unwanted.as_ref().map(|row| MessageId(row.id.0 + 1)));
+        let dropped = skipped + usize::from(unwanted.is_some());
+        let drop = before.filter(|_| dropped > 0).map(|before| Write::Skip { agent: self.inbox.clone(), before });
+        Ok((rows, dropped, drop.into_iter().collect()))
     }
 }
 

@@ -114,6 +114,11 @@ impl Channel {
         self.descriptor.direction == Some(Direction::Inbound)
     }
 
+    /// Whether it is known only from a push.
+    pub fn is_placeholder(&self) -> bool {
+        self.placeholder
+    }
+
     /// Whether it is a direct conversation with one person.
     pub fn is_dm(&self) -> bool {
         self.metadata("channelType") == Some("dm")

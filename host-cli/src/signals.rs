@@ -12,6 +12,8 @@ impl StopSignals {
     /// SIGTERM and SIGINT, and SIGHUP for a process that is of no use without its terminal. Handling SIGHUP in any
     /// other would undo `nohup`.
     pub fn new(needs_terminal: bool) -> io::Result<Self> {
+        // Once handled, this one leaves a write beyond the limit on file size to fail, as on a full disk.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
         let kinds = kinds.into_iter().chain(needs_terminal.then(SignalKind::hangup));
         kinds.map(signal).collect::<io::Result<_>>().map(Self)

@@ -30,7 +30,9 @@ pub fn excerpt(text: &str) -> String {
 
 /// Every word that the host puts after a `[`, in lower case and without spaces.
 const TAGS: &[&str] = &[
+    "backlog",
     "barge-in",
+    "bot-loop",
     "channelinvitation",
     "channels",
     "context",

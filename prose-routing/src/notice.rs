@@ -146,8 +146,25 @@ impl Notice {
     /// The host restarted during a turn, which now goes on.
     pub fn turn_resumed() -> Self {
         Self::new(
-            "turn-resumed",
+            "turn-interrupted",
             "The host restarted during this turn. Go on, and do not repeat what you already sent.",
+        )
+    }
+
+    /// More messages came than a turn reads.
+    pub fn messages_skipped(count: usize) -> Self {
+        Self::new(
+            "backlog",
+            format!("{count} earlier messages that did not wake you are not shown. The newest follow."),
+        )
+    }
+
+    /// Bots have stopped waking the agent in a channel.
+    pub fn bot_loop(channel: &str, turns: u32, minutes: u64) -> Self {
+        let until = format!("until a person writes there or {minutes} min pass");
+        Self::new(
+            "bot-loop",
+            format!("Only bots opened your last {turns} turns in {channel}. They will not wake you there {until}."),
         )
     }
 

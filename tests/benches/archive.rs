@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agent_core::TurnRecord;
-use agent_core::store::{Archive, Arrival, Lookup, MessageId, SqliteStore, Store, Write};
+use agent_core::store::{Archive, Arrival, Lane, Lookup, MessageId, SqliteStore, Store, Write};
 use system_tests::{TestServer, World, channel};
 
 const MESSAGES: i64 = 1_000_000;
@@ -56,7 +56,7 @@ fn external_id(number: i64) -> String {
 
 fn writes(number: i64, body: &str, sample: &TurnRecord) -> Vec<Write> {
     let external_id = Some(external_id(number));
-    let arrival = Arrival { agent: "ada".into(), fingerprint: None, external_id, body: body.into() };
+    let arrival = Arrival { agent: "ada".into(), lane: Lane::Quiet, fingerprint: None, external_id, body: body.into() };
     let mut writes = vec![Write::Admit(arrival), Write::Done(MessageId(number))];
     if number % MESSAGES_PER_TURN == 0 {
         let mut record = sample.clone();

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use agent_core::store::{InboxRow, MemoryStore, MessageId, Recall, Recalled, Store, StoreError, Stored, Write};
+use agent_core::store::{MemoryStore, MessageId, Page, Pages, Recall, Recalled, Store, StoreError, Stored, Write};
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
@@ -48,8 +48,8 @@ impl Store for TestStore {
         self.contents.message(id)
     }
 
-    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
-        self.contents.inbox(agent, after)
+    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages> {
+        self.contents.inbox(agent, pages)
     }
 
     fn history(&self, agent: &str) -> Stored<Vec<String>> {

@@ -20,8 +20,8 @@ impl Store for Unhurried {
         done(self.0.message(id))
     }
 
-    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
-        done(self.0.inbox(agent, after))
+    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages> {
+        done(self.0.inbox(agent, pages))
     }
 
     fn history(&self, agent: &str) -> Stored<Vec<String>> {

@@ -122,8 +122,13 @@ impl Turn<'_> {
         rows.truncate(place);
         let port = &self.agent.port;
         let model = port.config.context.summariser.as_ref().unwrap_or(&port.config.model).clone();
-        let summariser =
-            Summariser { hub: self.agent.hub.clone(), model, limit: self.limit(), allowance: self.room() / 8 };
+        let summariser = Summariser {
+            hub: self.agent.hub.clone(),
+            payer: port.clone(),
+            model,
+            limit: self.limit(),
+            allowance: self.room() / 8,
+        };
         let (mut task, store) = (JoinSet::new(), port.store.clone());
         task.spawn(async move {
             let summary = summariser.run(rows).await;

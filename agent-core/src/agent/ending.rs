@@ -34,7 +34,7 @@ impl Turn<'_> {
         let ending = match &result {
             // The next run goes on from the stored rounds.
             Err(Cut::Halted) if is_stopping && self.state.rounds > 0 => None,
-            Err(Cut::Halted) => Some(Ending::Interrupted),
+            Err(Cut::Halted | Cut::Postponed) => Some(Ending::Interrupted),
             Err(cut) => Some(Ending::Failed(cut.to_string())),
             Ok(End::Reply) => Some(Ending::Completed),
             Ok(End::Tool) => Some(Ending::ByTool),
@@ -43,11 +43,13 @@ impl Turn<'_> {
         let mut retry_at = None;
         match &result {
             Err(Cut::Halted) if is_stopping => {}
+            Err(Cut::Postponed) => {}
             Ok(_) | Err(Cut::Halted) => {
                 self.agent.inbox.close(self.state.wakes.iter().copied(), &mut self.agent.journal)
             }
             Err(cut) => retry_at = self.put_off(cut),
         }
+        self.agent.note_ended(&self.state.wakes);
         self.flush_notices();
         self.stage();
         let mut closing = Vec::new();
@@ -124,7 +126,7 @@ impl Turn<'_> {
     /// Says when the turn is tried again, if a time is set.
     fn put_off(&mut self, cut: &Cut) -> Option<Timestamp> {
         let ((conversation_id, turn_id), reason) = (self.ids(), cut.to_string());
-        let may_pass = !matches!(cut, Cut::Model(error) if !error.kind.may_pass());
+        let may_pass = !matches!(cut, Cut::Model(error) if !error.kind.may_pass()) && !matches!(cut, Cut::Restarts);
         let wait = self.agent.inbox.put_off(&self.state.wakes, may_pass && !self.agent.port.is_ephemeral());
         let next = match wait {
             _ if self.agent.port.is_ephemeral() => "It is not tried again.".to_owned(),
@@ -168,6 +170,12 @@ impl Agent {
 
     /// Carries out the operator's order: one rewind, and a retry with the latest turn's causes.
     pub(super) async fn unstick(&mut self, order: MessageId) -> Result<(), StoreError> {
+        // Wakes that crashes parked never reached history, so there is nothing to rewind for them.
+        if self.inbox.aside() > 0 {
+            self.forgive_crashes();
+            self.inbox.close([order], &mut self.journal);
+            return Ok(());
+        }
         if self.last_turn.is_some() {
             self.rewind(None).await?;
         }

@@ -1,6 +1,6 @@
 //! The messages that an agent has yet to read or answer, and which of them make its next turn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,20 +11,32 @@ use crate::cause::{OpenedBy, Reason};
 use crate::clock::Clock;
 use crate::message::Message;
 use crate::port::Port;
-use crate::store::{MessageId, StoreError, Write, decode};
+use crate::store::{InboxRow, Lane, MessageId, PAGE_BYTES, Page, Pages, StoreError, Write, decode};
+use crate::wake::{Decision, Effect, Ground, LONGEST_DEBOUNCE};
+
+pub(super) const MISSED_KEY: &str = "missed";
+/// The most rows of one lane that are in memory, and so in one turn.
+const WINDOW: usize = 256;
 
 /// How long the causes of a failed turn wait before each further try.
 const REARM_AFTER: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs(5 * 60), Duration::from_secs(30 * 60)];
 
-/// A view of the store's inbox. Servers write to the store and never wait for the agent.
+/// A bounded view of the store's inbox. Servers write to the store and never wait for the agent.
 #[derive(Default)]
 pub(super) struct Inbox {
     waiting: BTreeMap<MessageId, Waiting>,
-    newest: MessageId,
+    /// The newest row of each lane that has been loaded.
+    cursors: BTreeMap<Lane, MessageId>,
+    /// Messages that wake nothing, and that newer ones pushed out before a turn read them.
+    missed: usize,
+    /// Wakes that no turn may take, because turns on them ended in crashes.
+    aside: BTreeSet<MessageId>,
 }
 
 pub(super) struct Waiting {
     pub id: MessageId,
+    pub lane: Lane,
+    bytes: usize,
     pub message: Message,
     /// What a turn that it opens is opened by.
     pub opened_by: OpenedBy,
@@ -36,28 +48,66 @@ pub(super) struct Waiting {
 }
 
 impl Inbox {
-    pub async fn refresh(&mut self, port: &Port, clock: &Clock) -> Result<(), StoreError> {
-        for row in port.store.inbox(&port.inbox, self.newest).await? {
-            self.newest = row.id;
-            let message: Message = decode("message", &row.body)?;
-            let mut cause = message.cause.clone();
-            cause.message = (cause.reason == Reason::Message).then_some(row.id);
-            let opened_by = match &message.follows {
-                Some(earlier) => earlier.opened_by.followed_by(cause),
-                None => OpenedBy::new(cause),
-            };
-            // The system's clock may have been set back since, which must delay only what was a timer anyway.
-            let due = message
-                .wakes_at
-                .map(|at| if at > message.cause.timestamp { clock.instant(at) } else { Instant::now() });
-            self.waiting
-                .insert(row.id, Waiting { id: row.id, message, opened_by, is_read: row.read, failures: 0, due });
-        }
+    pub fn new(missed: usize) -> Self {
+        Self { missed, ..Self::default() }
+    }
+
+    /// Loads the oldest wakes that there is room for, and the newest of the messages that wake nothing.
+    pub async fn refresh(&mut self, port: &Port, clock: &Clock, journal: &mut Journal) -> Result<(), StoreError> {
+        self.unload_parked();
+        while self.load(port, clock, journal).await? {}
+        self.time_batches(clock);
         Ok(())
     }
 
+    /// Says whether it passed over any rows, which leaves room for more.
+    async fn load(&mut self, port: &Port, clock: &Clock, journal: &mut Journal) -> Result<bool, StoreError> {
+        let page = |lane| Page {
+            lane,
+            after: self.cursors.get(&lane).copied().unwrap_or_default(),
+            most: if lane == Lane::Quiet { WINDOW } else { self.room_in(lane) },
+        };
+        let Pages { rows, skipped } = port.store.inbox(&port.inbox, Lane::ALL.map(page).into()).await?;
+        let loaded = rows.into_iter().map(|row| Waiting::new(row, clock)).collect::<Result<Vec<_>, _>>()?;
+        let after_gap = loaded.iter().find(|waiting| skipped > 0 && waiting.lane == Lane::Quiet).map(|first| first.id);
+        let mut passed_over = false;
+        for waiting in loaded {
+            self.cursors.insert(waiting.lane, waiting.id);
+            if self.aside.contains(&waiting.id) || self.waiting.contains_key(&waiting.id) {
+                passed_over = true;
+            } else {
+                self.waiting.insert(waiting.id, waiting);
+            }
+        }
+        self.skip_oldest(skipped, after_gap.unwrap_or_default(), port, journal);
+        Ok(passed_over)
+    }
+
     pub fn newest(&self) -> MessageId {
-        self.newest
+        self.cursors.values().copied().max().unwrap_or_default()
+    }
+
+    /// Whether more wakes may be waiting than are loaded.
+    pub fn is_flooded(&self) -> bool {
+        self.room_in(Lane::Addressed) == 0 || self.room_in(Lane::Unaddressed) == 0
+    }
+
+    /// How many messages the agent will never be shown, since it was last told.
+    pub fn take_missed(&mut self, journal: &mut Journal) -> Option<usize> {
+        (self.missed > 0).then(|| {
+            journal.unset(MISSED_KEY);
+            std::mem::take(&mut self.missed)
+        })
+    }
+
+    /// Keeps these wakes unloaded, and no others.
+    pub fn set_aside(&mut self, ids: impl Iterator<Item = MessageId>) {
+        self.aside = ids.collect();
+        self.cursors.retain(|lane, _| *lane >= Lane::Notices);
+    }
+
+    pub fn aside(&self) -> usize {
+        self.aside.len()
     }
 
     pub fn get(&self, id: &MessageId) -> Option<&Waiting> {
@@ -114,9 +164,90 @@ impl Inbox {
         }
         wait
     }
+
+    fn in_lane(&self, lane: Lane) -> impl DoubleEndedIterator<Item = &Waiting> {
+        self.waiting.values().filter(move |waiting| waiting.lane == lane)
+    }
+
+    fn room_in(&self, lane: Lane) -> usize {
+        let (rows, bytes) = self.in_lane(lane).fold((0, 0), |(rows, bytes), row| (rows + 1, bytes + row.bytes));
+        if bytes < PAGE_BYTES { WINDOW.saturating_sub(rows) } else { 0 }
+    }
+
+    /// Parked wakes must not keep newer ones out. They stay in the store for the next run.
+    fn unload_parked(&mut self) {
+        let full: Vec<_> = Lane::ALL.into_iter().filter(|lane| self.room_in(*lane) == 0).collect();
+        self.waiting.retain(|_, waiting| !(waiting.is_parked() && full.contains(&waiting.lane)));
+    }
+
+    /// Drops the messages that wake nothing, but for an unbroken run of the newest.
+    fn skip_oldest(&mut self, skipped: usize, after_gap: MessageId, port: &Port, journal: &mut Journal) {
+        let mut bytes = 0;
+        let fits = |row: &&Waiting| {
+            row.id >= after_gap && {
+                let before = bytes;
+                bytes += row.bytes;
+                before < PAGE_BYTES
+            }
+        };
+        let Some(before) = self.in_lane(Lane::Quiet).rev().take(WINDOW).take_while(fits).last().map(|row| row.id)
+        else {
+            return;
+        };
+        let loaded = self.waiting.len();
+        self.waiting.retain(|id, waiting| waiting.lane != Lane::Quiet || *id >= before);
+        let dropped = skipped + loaded - self.waiting.len();
+        if dropped > 0 {
+            self.missed += dropped;
+            journal.stage(Write::Skip { agent: port.inbox.clone(), before });
+            journal.set(MISSED_KEY, &self.missed);
+        }
+    }
+
+    /// A rule's debounced messages fall due together: when the newest does, or the oldest has waited the longest
+    /// time, or they are in the way of others.
+    fn time_batches(&mut self, clock: &Clock) {
+        let mut batches = BTreeMap::<String, (Timestamp, Timestamp)>::new();
+        for (rule, Waiting { message, .. }) in self.all().filter_map(|waiting| Some((waiting.batch()?, waiting))) {
+            let latest = message.cause.timestamp.checked_add(LONGEST_DEBOUNCE).unwrap_or(Timestamp::MAX);
+            batches.entry(rule.to_owned()).or_insert((latest, latest)).1 = message.wakes_at.unwrap_or(latest);
+        }
+        let is_flooded = self.is_flooded();
+        for waiting in self.waiting.values_mut() {
+            if let Some(&(latest, quiet)) = waiting.batch().and_then(|rule| batches.get(rule)) {
+                waiting.due = Some(clock.instant(if is_flooded { Timestamp::MIN } else { quiet.min(latest) }));
+            }
+        }
+    }
 }
 
 impl Waiting {
+    fn new(InboxRow { id, lane, read, body }: InboxRow, clock: &Clock) -> Result<Self, StoreError> {
+        let message: Message = decode("message", &body)?;
+        let mut cause = message.cause.clone();
+        cause.message = (cause.reason == Reason::Message).then_some(id);
+        let opened_by = match &message.follows {
+            Some(earlier) => earlier.opened_by.followed_by(cause),
+            None => OpenedBy::new(cause),
+        };
+        // The system's clock may have been set back since, which must delay only what was a timer anyway.
+        let due =
+            message.wakes_at.map(|at| if at > message.cause.timestamp { clock.instant(at) } else { Instant::now() });
+        Ok(Self { id, lane, bytes: body.len(), message, opened_by, is_read: read, failures: 0, due })
+    }
+
+    /// The rule that debounced it, until a turn has taken it.
+    pub fn batch(&self) -> Option<&str> {
+        match &self.message.wake {
+            Some(Decision { effect: Effect::Debounced, by: Ground::Rule(rule) })
+                if self.wakes() && !self.is_read && self.failures == 0 =>
+            {
+                Some(rule)
+            }
+            _ => None,
+        }
+    }
+
     pub fn wakes(&self) -> bool {
         self.message.wakes_at.is_some()
     }

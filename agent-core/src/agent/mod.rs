@@ -1,6 +1,7 @@
 //! An agent: one task that owns its history and runs one turn at a time.
 
 mod compaction;
+mod crashes;
 mod cut;
 mod ending;
 mod gate;
@@ -14,6 +15,7 @@ mod presence;
 mod recording;
 mod recovery;
 mod response;
+mod schedule;
 mod size;
 mod speech;
 mod summary;
@@ -25,31 +27,30 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use channel_registry::{Refusal, Use};
 use jiff::Timestamp;
 use prose_routing::Router;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
 use self::compaction::Compactor;
+use self::crashes::Begun;
 pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 pub(crate) use self::gate::{Streams, barge_in};
 pub(crate) use self::history::Row;
-use self::inbox::{Inbox, Waiting};
+use self::inbox::Inbox;
 use self::journal::Journal;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::recovery::{ASLEEP_KEY, DRAFT_KEY, TURN_KEY};
+use self::schedule::Next;
 use self::tools::Toolset;
 use self::turn::{Turn, TurnState};
-use crate::cause::{OpenedBy, Reason, Source};
-use crate::hub::{Hub, RunState, State};
+use crate::cause::OpenedBy;
+use crate::hub::{Hub, RunState};
 use crate::message::Destination;
 use crate::port::{Activity, Port, Role};
 use crate::store::{MessageId, StoreError};
 
-/// How long after the start a reply that the last run owed waits for its channel to be registered again.
-const CHANNEL_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Agent {
@@ -67,6 +68,7 @@ pub(crate) struct Agent {
     last_turn: Option<LastTurn>,
     /// The newest message that the last run left in the inbox.
     left_over: MessageId,
+    begun: Begun,
 }
 
 /// What an agent carries from turn to turn beside its history.
@@ -88,12 +90,6 @@ struct Memory {
 struct LastTurn {
     opened_by: OpenedBy,
     wakes: Vec<MessageId>,
-}
-
-enum Next {
-    Resume,
-    Open(MessageId),
-    Unstick(MessageId),
 }
 
 impl Agent {
@@ -123,79 +119,50 @@ impl Agent {
                 return;
             }
             self.report(None, (!is_held).then_some(seen.rings));
-            let alarms = [retry, expiry, next_due, is_held.then(|| hub.started + CHANNEL_PATIENCE)];
-            let alarm = alarms.into_iter().flatten().min();
+            let alarm = [retry, expiry, next_due, self.alarm(is_held)].into_iter().flatten().min();
             tokio::select! {
                 _ = signals.changed() => {}
                 _ = run_state.changed() => {}
                 () = async { sleep_until(alarm.unwrap_or_else(Instant::now)).await }, if alarm.is_some() => {}
-                _ = hub.until(|state| self.next(|to| self.is_back(state, to))), if is_held => {}
+                _ = hub.until(|state| self.next_in(state)), if is_held => {}
             }
+        }
+        self.forgive_crashes();
+        if let Err(error) = self.journal.commit().await {
+            tracing::error!(agent = %port.name(), "cannot store an agent's state: {error}");
         }
     }
 
     /// Runs the turn that the oldest wake opens, as an ephemeral run does.
     pub async fn run_once(&mut self) -> Option<Ended> {
         let first = self.inbox.all().find(|waiting| waiting.wakes())?.id;
-        Some(Turn::open(self, first)?.run().await)
+        Some(Turn::open(self, first, vec![first])?.run().await)
     }
 
     /// Does the next thing that is due, and says whether there was one.
     async fn step(&mut self) -> Result<bool, StoreError> {
         // What the last turn could not store may hold the next wake.
         self.journal.commit().await?;
-        self.inbox.refresh(&self.port, &self.hub.clock).await?;
-        let next = {
-            let state = self.hub.lock();
-            self.next(|to| self.is_back(&state, to))
-        };
+        self.inbox.refresh(&self.port, &self.hub.clock, &mut self.journal).await?;
+        let next = self.next_in(&mut self.hub.lock());
         // Boxed, so that an idle agent does not hold the memory of a turn.
         match next {
             None => return Ok(false),
             Some(Next::Unstick(id)) => self.unstick(id).await?,
             Some(Next::Open(id)) => {
-                if let Some(turn) = Turn::open(self, id) {
+                let wakes = self.wakes_sharing(id);
+                self.note_begun(&wakes).await?;
+                if let Some(turn) = Turn::open(self, id, wakes) {
                     Box::pin(turn.run()).await;
                 }
             }
-            Some(Next::Resume) => {
+            Some(next @ (Next::Resume | Next::Postpone)) => {
                 if let Some(state) = self.cut_turn.take() {
-                    Box::pin(Turn::new(self, *state).resume()).await;
+                    Box::pin(Turn::new(self, *state).resume(matches!(next, Next::Postpone))).await;
                 }
             }
         }
         Ok(true)
-    }
-
-    /// What to do next. A reply that the last run owed goes ahead only once its channel `is_back`.
-    fn next(&self, is_back: impl Fn(Option<&Destination>) -> bool) -> Option<Next> {
-        if *self.hub.run_state.borrow() != RunState::Running {
-            return None;
-        }
-        // The cut turn's history may end in a call, so nothing can go before it.
-        if let Some(turn) = &self.cut_turn {
-            return is_back(turn.routing.default_destination()).then_some(Next::Resume);
-        }
-        let due = || self.inbox.all().filter(|waiting| waiting.is_due());
-        if let Some(unstick) = due().find(|waiting| waiting.is_unstick_order()) {
-            return Some(Next::Unstick(unstick.id));
-        }
-        if let Some(barge_in) = due().find(|waiting| waiting.message.barges_in && waiting.id > self.left_over) {
-            return Some(Next::Open(barge_in.id));
-        }
-        let is_asleep = self.inbox.asleep_until().is_some();
-        let is_ready = |waiting: &&Waiting| {
-            let origin = waiting.opened_by.origin();
-            let is_operators = matches!(waiting.message.cause.source, Source::Module { .. });
-            (!is_asleep || is_operators) && (waiting.id > self.left_over || is_back(origin.reply_to.as_ref()))
-        };
-        due().find(is_ready).map(|waiting| Next::Open(waiting.id))
-    }
-
-    fn is_back(&self, state: &State, to: Option<&Destination>) -> bool {
-        let refusal = to.and_then(|to| state.registry.permit(&to.channel, Use::Publish).err());
-        !matches!(refusal, Some(Refusal::Offline(_) | Refusal::Removed(_)))
-            || self.hub.started.elapsed() >= CHANNEL_PATIENCE
     }
 
     /// When a conversation fork with nothing left to do ends.
@@ -221,7 +188,7 @@ impl Agent {
         self.port.activity.send_replace(Activity {
             turn,
             waiting,
-            parked,
+            parked: parked + self.inbox.aside(),
             asleep_until,
             open_drafts,
             idle_at,
@@ -233,12 +200,5 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.port.mark_ended();
-    }
-}
-
-impl Waiting {
-    /// The operator's order, as against the retry that it becomes.
-    fn is_unstick_order(&self) -> bool {
-        self.message.cause.reason == Reason::Unstick && self.message.follows.is_none()
     }
 }

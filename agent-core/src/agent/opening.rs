@@ -1,7 +1,8 @@
 //! Opens a turn, and decides which messages it reads.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
+use channel_registry::ChannelRef;
 use prose_routing::{Admission, Incoming, LocusRule, Notice, Settings, Speaker, TurnKind};
 
 use super::Agent;
@@ -16,14 +17,15 @@ use crate::model::{Entry, Usage};
 use crate::module::TurnContext;
 use crate::port::Role;
 use crate::store::MessageId;
+use crate::trace::{Logged, Trace};
 
 impl<'a> Turn<'a> {
-    /// The turn that takes this wake, and every other that may share it.
-    pub fn open(agent: &'a mut Agent, first: MessageId) -> Option<Self> {
+    /// The turn that takes `wakes`, of which `first` fell due.
+    pub fn open(agent: &'a mut Agent, first: MessageId, wakes: Vec<MessageId>) -> Option<Self> {
         let first = agent.inbox.get(&first)?;
-        let taken = agent.inbox.all().filter(|other| other.id == first.id || agent.shares_turn(first, other));
-        let opened_by = OpenedBy::merge(taken.clone().map(|waiting| &waiting.opened_by))?;
-        let wakes: Vec<MessageId> = taken.map(|waiting| waiting.id).collect();
+        let taken: Vec<_> = wakes.iter().filter_map(|id| agent.inbox.get(id)).collect();
+        let opened_by = OpenedBy::merge(taken.iter().map(|waiting| &waiting.opened_by))?;
+        let about_bots = agent.count_bot_turn(&taken);
         let left_off = first.message.follows.as_ref().and_then(|earlier| earlier.opening.clone());
         let opening = left_off
             .filter(|_| opened_by.reason().is_follow_on())
@@ -31,6 +33,7 @@ impl<'a> Turn<'a> {
         let mut own: Vec<Destination> = opened_by.causes().iter().filter_map(|cause| cause.reply_to.clone()).collect();
         own.dedup();
 
+        agent.journal.tell(about_bots);
         let (settings, memory) = (agent.settings(opening.locus.channel()), &mut agent.memory);
         memory.turns += 1;
         memory.unprompted_turns = if opened_by.is_prompted() { 0 } else { memory.unprompted_turns.saturating_add(1) };
@@ -51,6 +54,7 @@ impl<'a> Turn<'a> {
             end: None,
             rounds: 0,
             rewinds: 0,
+            restarts: 0,
             usage: Usage::default(),
         };
         Some(Self::new(agent, state))
@@ -67,6 +71,8 @@ impl<'a> Turn<'a> {
         {
             journal.tell([Notice::turn_retried(message.author_name(), &text_of(&message.content))]);
         }
+        let missed = inbox.take_missed(journal);
+        journal.tell(missed.map(Notice::messages_skipped));
         let unread = inbox.all().filter(|waiting| !waiting.is_read && (!waiting.wakes() || is_taken(waiting)));
         for id in unread.map(|waiting| waiting.id).collect::<Vec<_>>() {
             self.read(id);
@@ -76,6 +82,9 @@ impl<'a> Turn<'a> {
     /// Weighs the messages that have come since the last request. One from another conversation waits for its own
     /// turn, so that the answer to it cannot land here.
     pub fn read_news(&mut self) {
+        let Agent { inbox, journal, .. } = &mut *self.agent;
+        let missed = inbox.take_missed(journal);
+        journal.tell(missed.map(Notice::messages_skipped));
         let is_news = |waiting: &&Waiting| {
             let reason = waiting.opened_by.reason();
             let may_join = waiting.is_due() && !reason.is_follow_on() && reason != Reason::SilentTick;
@@ -87,7 +96,9 @@ impl<'a> Turn<'a> {
             let incoming = Incoming {
                 author: message.author_name(),
                 channel: message.cause.reply_to.as_ref(),
-                is_same_conversation: opened_by.topic() == self.state.context.opened_by.topic(),
+                // An ambient batch has no locus, so an answer to a message that joined it would go nowhere.
+                is_same_conversation: opened_by.topic() == self.state.context.opened_by.topic()
+                    && !self.state.context.opened_by.is_ambient(),
                 is_addressed: message.is_addressed(),
                 is_private: opened_by.is_private(),
                 wakes: waiting.wakes(),
@@ -151,6 +162,40 @@ impl Agent {
         }
     }
 
+    /// This wake, and every other that may share its turn.
+    pub(super) fn wakes_sharing(&self, first: MessageId) -> Vec<MessageId> {
+        let Some(first) = self.inbox.get(&first) else { return Vec::new() };
+        let sharing = |first: &'_ Waiting| -> Vec<&Waiting> {
+            self.inbox.all().filter(|other| other.id == first.id || self.shares_turn(first, other)).collect()
+        };
+        let mut taken = sharing(first);
+        // An ambient batch spans the channels that no other wake is about to bring a turn to.
+        if taken.iter().all(|waiting| waiting.opened_by.is_ambient()) {
+            let (ambient, others): (Vec<_>, Vec<_>) =
+                self.inbox.all().filter(|waiting| waiting.is_due()).partition(|waiting| waiting.opened_by.is_ambient());
+            let is_free =
+                |waiting: &&Waiting| others.iter().all(|other| other.opened_by.topic() != waiting.opened_by.topic());
+            taken.extend(ambient.into_iter().filter(is_free));
+        }
+        taken.iter().map(|waiting| waiting.id).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Counts a turn towards the bot loop breaker, and words what the agent must hear if that stops a loop.
+    fn count_bot_turn(&self, taken: &[&Waiting]) -> Vec<Notice> {
+        let fresh = taken.iter().filter(|waiting| !waiting.is_read && waiting.message.is_outside());
+        let (fresh, limits) = (fresh.map(|waiting| &waiting.message).collect::<Vec<_>>(), &self.port.config.limits);
+        let stopped = self.port.attention.bots.lock().count_turn(&fresh, limits, self.hub.clock.now());
+        let (turns, minutes) = (limits.bot_turns, limits.bot_rest.as_secs().div_ceil(60));
+        let tell = |id: ChannelRef| {
+            let (name, conversation_id) = (self.hub.lock().describe(&id), self.port.name().to_owned());
+            tracing::warn!(agent = %conversation_id, channel = %Logged(&id.channel),
+                "{turns} turns in a row answered only bots; they will not wake it there until a person writes or {minutes} min pass");
+            self.hub.trace(Trace::BotLoop { conversation_id, server_id: id.server, channel_id: id.channel });
+            Notice::bot_loop(&name, turns, minutes)
+        };
+        stopped.into_iter().map(tell).collect()
+    }
+
     fn shares_turn(&self, first: &Waiting, other: &Waiting) -> bool {
         let may_merge =
             |waiting: &Waiting| !waiting.opened_by.is_private() && !waiting.opened_by.origin().reason.is_heartbeat();
@@ -159,7 +204,7 @@ impl Agent {
             && may_merge(first)
             && may_merge(other);
         other.wakes()
-            && !other.is_timer_running()
+            && (!other.is_timer_running() || other.batch().is_some())
             && (merges_channels || first.opened_by.topic() == other.opened_by.topic())
     }
 }

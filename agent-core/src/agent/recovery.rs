@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use prose_routing::{Notice, Sent};
+use prose_routing::{Fate, Notice, Sent};
 
+use super::crashes::{BEGUN_KEY, Begun};
 use super::gate::{Gate, notice_after_crash};
-use super::inbox::Inbox;
+use super::inbox::{Inbox, MISSED_KEY};
 use super::journal::Journal;
 use super::tools::ToolOutput;
-use super::turn::{Turn, TurnState};
-use super::{Agent, Memory};
+use super::turn::{Cut, Turn, TurnState};
+use super::{Agent, Memory, STORE_RETRY};
 use crate::hub::Hub;
 use crate::port::Port;
 use crate::store::{StoreError, decode};
@@ -21,6 +22,9 @@ pub(crate) const DRAFT_KEY: &str = "draft:";
 pub(crate) const TURN_KEY: &str = "turn";
 pub(super) const LAST_TURN_KEY: &str = "last-turn";
 
+/// A turn that the host keeps dying in, with no response in between, fails at the restart after this many.
+const MOST_RESTARTS: u32 = 3;
+
 const UNDER_WAY: &str = "The host restarted while this call was under way, so its outcome is unknown. \
                          Repeating it could do it twice.";
 
@@ -29,9 +33,12 @@ impl Agent {
         let mut journal = Journal::new(&port);
         let (mut memory, mut cut_turn, mut last_turn) = (None::<Memory>, None::<Box<TurnState>>, None);
         let (mut drafts, mut heard) = (Vec::new(), Vec::new());
+        let (mut begun, mut missed) = (Begun::default(), 0);
         for (key, value) in port.store.state(&port.key).await? {
             match key.as_str() {
                 MEMORY_KEY => memory = Some(decode("agent memory", &value)?),
+                BEGUN_KEY => begun = decode("count of crashes", &value)?,
+                MISSED_KEY => missed = decode("count of messages", &value)?,
                 TURN_KEY => cut_turn = Some(decode("turn", &value)?),
                 LAST_TURN_KEY => last_turn = Some(decode("turn", &value)?),
                 _ if let Some(id) = key.strip_prefix(DRAFT_KEY) => {
@@ -52,13 +59,20 @@ impl Agent {
         drafts.into_iter().for_each(|(id, draft)| memory.router.drafts.restore(id, draft));
         match &mut cut_turn {
             Some(turn) => {
+                begun.forget(&turn.wakes);
                 turn.notices.extend(heard);
                 journal.set(TURN_KEY, turn);
             }
             None => journal.tell(heard),
         }
-        let mut inbox = Inbox::default();
-        inbox.refresh(&port, &hub.clock).await?;
+        let mut inbox = Inbox::new(missed);
+        inbox.set_aside(begun.fatal());
+        if inbox.aside() > 0 {
+            let ids: Vec<_> = begun.fatal().map(|id| id.0).collect();
+            tracing::error!(agent = %port.name(), messages = ?ids,
+                "the host died twice in a turn on these messages, so they wait for an unstick or an orderly restart");
+        }
+        inbox.refresh(&port, &hub.clock, &mut journal).await?;
         let (gate, left_over) = (Gate::new(hub.clone(), port.clone()), inbox.newest());
         Ok(Self {
             port,
@@ -72,6 +86,7 @@ impl Agent {
             cut_turn,
             last_turn,
             left_over,
+            begun,
         })
     }
 
@@ -86,9 +101,29 @@ impl Agent {
     }
 }
 
+impl TurnState {
+    /// Whether resuming it may post anything.
+    pub fn has_more_to_say(&self) -> bool {
+        self.end.is_none() || self.routing.ledger().iter().any(|piece| piece.fate == Fate::Queued)
+    }
+}
+
 impl Turn<'_> {
+    /// Commits, however long that takes. No later round could make up for a turn's last words.
+    pub async fn wait_for_disk(&mut self) {
+        let mut is_logged = false;
+        while let Err(error) = self.agent.journal.commit().await {
+            if !std::mem::replace(&mut is_logged, true) {
+                tracing::error!(agent = %self.agent.port.name(), "a reply waits until it can be stored: {error}");
+            }
+            if tokio::time::timeout(STORE_RETRY, self.agent.gate.halted()).await.is_ok() {
+                return;
+            }
+        }
+    }
+
     /// Finishes a turn that a stop or a crash cut short. Nothing that may have happened is done again.
-    pub async fn resume(mut self) {
+    pub async fn resume(mut self, is_postponed: bool) {
         self.route(|routing| routing.recover());
         if std::mem::take(&mut self.state.has_live_speech) {
             self.route(|routing| routing.abandon_unposted());
@@ -104,6 +139,11 @@ impl Turn<'_> {
             may_have_begun = false;
         }
         self.speak().await;
+        self.state.restarts += 1;
+        if is_postponed || self.state.end.is_none() && self.state.restarts > MOST_RESTARTS {
+            self.finish(Err(if is_postponed { Cut::Postponed } else { Cut::Restarts })).await;
+            return;
+        }
         if self.state.end.is_none() {
             self.state.notices.push(Notice::turn_resumed().into());
         }

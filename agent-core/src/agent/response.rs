@@ -115,6 +115,7 @@ impl Turn<'_> {
                        };
             if let Event::Finished { stop, usage } = event {
                 self.state.usage += usage;
+                self.agent.hub.spend(&self.agent.port, usage);
                 return Ok(stop);
             }
             gate.stopwatch.mark(|at| &mut at.first_token);

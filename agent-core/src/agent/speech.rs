@@ -76,6 +76,9 @@ impl Turn<'_> {
 
     pub async fn post(&mut self, text: &str, to: &Destination, mut live: Option<EarlySpeech>) -> Outcome {
         self.stage();
+        if self.state.end.is_some() {
+            self.wait_for_disk().await;
+        }
         let via = Via::Speech(&mut self.state.notices, live.as_mut());
         let outcome = self.agent.gate.publish(to, text, via, &mut self.agent.journal).await;
         if let Some(stream) = live {

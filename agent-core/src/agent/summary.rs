@@ -6,6 +6,7 @@ use super::history::{Row, Summary};
 use super::{size, transcript};
 use crate::hub::Hub;
 use crate::model::{Completion, ErrorKind, Model, Prompt, Stop, Usage};
+use crate::port::Port;
 use crate::retry::Attempts;
 
 const MAX_WORDS: usize = 2000;
@@ -15,6 +16,8 @@ const MIN_TRANSCRIPT_TOKENS: usize = 500;
 /// One request for a summary, and its retries.
 pub(super) struct Summariser {
     pub hub: Arc<Hub>,
+    /// The agent whose daily budget it draws on.
+    pub payer: Arc<Port>,
     pub model: Arc<dyn Model>,
     /// The most tokens in the request.
     pub limit: usize,
@@ -35,7 +38,8 @@ impl Summariser {
         loop {
             attempts.ready().await;
             let shown = size::start_of(&transcript, tokens);
-            match self.model.complete(&prompt, &format!("{shown}{CLOSING}")).await {
+            let completion = self.model.complete(&prompt, &format!("{shown}{CLOSING}")).await;
+            match completion.inspect(|completion| self.hub.spend(&self.payer, completion.usage)) {
                 Ok(Completion { text, stop, .. }) if stop == Stop::Refused || text.trim().is_empty() => {
                     return Err("the model wrote none".into());
                 }

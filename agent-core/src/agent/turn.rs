@@ -23,7 +23,7 @@ use crate::store::{MessageId, StoreError};
 use crate::trace::Trace;
 
 /// How long after the start a turn waits for servers to list their tools.
-const SERVER_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Turn<'a> {
     pub agent: &'a mut Agent,
@@ -55,6 +55,8 @@ pub(super) struct TurnState {
     pub end: Option<End>,
     pub rounds: usize,
     pub rewinds: u32,
+    /// How often the host has restarted since the last response.
+    pub restarts: u32,
     pub usage: Usage,
     pub notes: Notes,
 }
@@ -80,6 +82,10 @@ pub(super) enum End {
 pub(super) enum Cut {
     #[error("the turn was stopped")]
     Halted,
+    #[error("its channel was not back after a restart")]
+    Postponed,
+    #[error("the host restarted too often during it")]
+    Restarts,
     #[error(transparent)]
     Model(#[from] ModelError),
     #[error("the store failed: {0}")]
@@ -179,7 +185,7 @@ impl<'a> Turn<'a> {
                 return Ok(end);
             }
             self.commit().await?;
-            self.agent.inbox.refresh(&self.agent.port, &self.agent.hub.clock).await?;
+            self.agent.inbox.refresh(&self.agent.port, &self.agent.hub.clock, &mut self.agent.journal).await?;
             // What has come belongs to the next turn, and would be closed unanswered with this one.
             if self.agent.gate.is_interrupted() {
                 return Err(Cut::Halted);
@@ -199,7 +205,7 @@ impl<'a> Turn<'a> {
             |call: &super::response::Call| OpenCall { id: call.id.clone(), is_send: toolset.is_send(&call.name) };
         self.state.open_calls = calls.iter().map(open).collect();
         self.state.notes.tools.extend(calls.iter().map(|call| call.name.clone()));
-        self.state.rounds += 1;
+        (self.state.rounds, self.state.restarts) = (self.state.rounds + 1, 0);
         let (is_final, most) = (calls.is_empty() && stop != Stop::Paused, self.agent.port.config.limits.tool_rounds);
         if is_final {
             self.end(if stop == Stop::Complete { End::Reply } else { End::CutOff });

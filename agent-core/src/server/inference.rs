@@ -11,13 +11,17 @@ use super::ServerTask;
 use crate::content::{parts, text_of};
 use crate::hub::Hub;
 use crate::model::{Block, Conversation, Entry, Event, Model, Prompt, Stop};
+use crate::port::Port;
 use crate::retry::Attempts;
+use crate::wake::Allowance;
 
 const MAX_AT_ONCE: usize = 16;
 
 struct Inference {
     hub: Arc<Hub>,
     server: Arc<str>,
+    /// The agent whose budget it draws on.
+    payer: Arc<Port>,
     model: Arc<dyn Model>,
     /// The request's id, if the server wants chunks.
     stream_to: Option<Value>,
@@ -32,10 +36,14 @@ impl ServerTask {
             return responder
                 .err(RpcError::new(code::INTERNAL_ERROR, format!("At the limit of {MAX_AT_ONCE} inferences at once")));
         }
+        let Some(payer) = self.hub.lock().owner_of(&self.id).cloned() else { return };
+        if self.hub.allowance(&payer) == Allowance::Operator {
+            return responder.err(failure("The daily token budget is used up"));
+        }
         let stream_to = serde_json::from_str(id.get()).ok().filter(|_| request.stream);
         let (hub, server) = (self.hub.clone(), self.id.clone());
         self.inferences.spawn(async move {
-            match (Inference { hub, server, model, stream_to, chunks: 0 }).run(request).await {
+            match (Inference { hub, server, payer, model, stream_to, chunks: 0 }).run(request).await {
                 Ok(result) => responder.ok(&result),
                 Err(error) => responder.err(error),
             }
@@ -57,8 +65,11 @@ impl Inference {
                         content.push_str(&text);
                         self.stream(text).await;
                     }
-                    Some(Ok(Event::Finished { stop: Stop::Refused, .. })) => return Err(failure("The model refused")),
                     Some(Ok(Event::Finished { stop, usage })) => {
+                        hub.spend(&self.payer, usage);
+                        if stop == Stop::Refused {
+                            return Err(failure("The model refused"));
+                        }
                         let finish_reason = if stop == Stop::Truncated { "max_tokens" } else { "end_turn" }.into();
                         return Ok(InferenceResult { content, model: info.id, finish_reason, usage: usage.into() });
                     }

@@ -1,6 +1,7 @@
 //! Takes in a server's messages and events. Each is committed before it is acknowledged.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use channel_registry::{Author as Decider, ChannelRef, MAX_ID_BYTES};
 use mcpl_proto::{
@@ -14,12 +15,12 @@ use super::ServerTask;
 use crate::agent::barge_in;
 use crate::cause::{Cause, Reason, Source, Standing};
 use crate::content::parts;
-use crate::hub::State;
+use crate::hub::{Hub, State};
 use crate::message::{Destination, Message};
 use crate::port::Port;
 use crate::store::{MessageId, Stored, Write, digest};
 use crate::trace::Trace;
-use crate::wake::{Decision, Effect, Ground};
+use crate::wake::{Decision, Ground};
 
 const NOT_STORED: &str = "the host could not store it";
 const MAX_ACKNOWLEDGING: usize = 64;
@@ -127,10 +128,10 @@ impl ServerTask {
         let mut state = hub.lock();
         let (mut writes, mut to_ring) = (Vec::new(), Vec::new());
         for (mut message, fingerprint) in messages {
-            place(&state, &mut message);
-            let Some((inbox, port)) = self.inbox_for(&mut state, &message, &mut writes) else { continue };
-            to_ring.extend(port.filter(|_| message.wakes_at.is_some()));
-            writes.push(message.admit(inbox, fingerprint));
+            place(&hub, &state, &self.id, &mut message);
+            let Some((inbox, port)) = self.inbox_for(&mut state, &mut message, &mut writes) else { continue };
+            to_ring.extend(port.filter(|port| port.rings_for(&message)));
+            writes.push(message.admit(inbox, message.lane(), fingerprint));
         }
         room.send(Batch { stored: hub.store.commit(writes), owed });
         to_ring.dedup_by(|a, b| Arc::ptr_eq(a, b));
@@ -141,17 +142,18 @@ impl ServerTask {
     fn inbox_for(
         &mut self,
         state: &mut State,
-        message: &Message,
+        message: &mut Message,
         writes: &mut Vec<Write>,
     ) -> Option<(Arc<str>, Option<Arc<Port>>)> {
         let mut port = state.owner_of(&self.id)?.clone();
-        if let Some(to) = &message.cause.reply_to {
+        if let Some(to) = &message.cause.reply_to.clone() {
             let calls_for_answer = message.cause.standing >= Standing::Addressed && message.wakes_at.is_some();
             if let Some(tune_out) = state.tune_outs.get(&to.channel) {
                 if calls_for_answer {
                     tune_out.mentioned();
                     self.show_as_set_aside(&to.channel, message);
                 }
+                message.decide(Decision::deferred(Ground::TunedOut), Duration::ZERO);
                 return Some((tune_out.inbox.clone(), None));
             }
             port = self.hub.fork_for(state, &port, &to.channel, calls_for_answer, writes).unwrap_or(port);
@@ -187,7 +189,7 @@ fn reason_for(event: &PushEvent) -> Reason {
 }
 
 /// Fills in what follows from the message's tags, and from what the registry knows of its channel.
-fn place(state: &State, message: &mut Message) {
+fn place(hub: &Hub, state: &State, server: &str, message: &mut Message) {
     let channel = message.cause.reply_to.as_ref().and_then(|to| state.registry.get(&to.channel));
     let has = |tag| message.tags.contains(tag);
     message.cause.standing = match () {
@@ -199,16 +201,12 @@ fn place(state: &State, message: &mut Message) {
     // Answering one mention must not cost a turn for every later line of a busy room.
     let decision = channel.and_then(|channel| state.registry.decision(channel.id()));
     let opened_by_reply = decision.is_some_and(|decision| matches!(decision.author, Decider::Delivery(_)));
-    let (effect, by) = match () {
-        () if message.barges_in => (Effect::Wakes, Ground::BargeIn),
-        () if has("chat:from-self") => (Effect::Deferred, Ground::OwnMessage),
-        () if opened_by_reply && has("chat:ambient") => (Effect::Deferred, Ground::OpenedByReply),
-        () => (Effect::Wakes, Ground::Default),
-    };
-    message.wakes_at.take_if(|_| effect == Effect::Deferred);
-    message.wake = Some(Decision { effect, by });
+    if let Some(owner) = state.owner_of(server).filter(|_| message.is_outside()) {
+        hub.decide_wake(owner, message, opened_by_reply);
+    }
     let Some(channel) = channel else { return };
     let id = channel.id();
+    message.in_placeholder = channel.is_placeholder();
     message.label = Some(channel.descriptor().label.clone());
     if message.is_addressed() && !channel.desired().is_open_on_wire() && state.registry.can_open(id) {
         let invitation = Invitation {

@@ -1,10 +1,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Arrival, InboxRow, MessageId, Recall, Recalled, Searchable, Store, Stored, Write};
+use super::{Arrival, InboxRow, Lane, MessageId, Page, Pages, Recall, Recalled, Searchable, Store, Stored, Write};
 
 /// A store that lasts as long as the process. Clones share their contents, so a test can restart a host on one.
 #[derive(Clone, Default)]
@@ -15,7 +16,7 @@ struct Contents {
     last_id: i64,
     fingerprints: HashSet<[u8; 16]>,
     messages: HashMap<MessageId, String>,
-    inbox: BTreeMap<MessageId, (Arc<str>, InboxRow)>,
+    inbox: BTreeMap<(Arc<str>, Lane), BTreeMap<MessageId, InboxRow>>,
     histories: HashMap<Arc<str>, Vec<String>>,
     /// An item's number is its place plus one. A hidden one is `None`.
     searchable: HashMap<Arc<str>, Vec<Option<Searchable>>>,
@@ -39,10 +40,21 @@ impl Store for MemoryStore {
         self.with(|contents| contents.messages.get(&id).cloned())
     }
 
-    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
+    fn inbox(&self, agent: &str, wanted: Vec<Page>) -> Stored<Pages> {
         self.with(|contents| {
-            let later = contents.inbox.range(MessageId(after.0 + 1)..);
-            later.filter(|(_, (owner, _))| **owner == *agent).map(|(_, (_, row))| row.clone()).collect()
+            let mut pages = Pages::default();
+            for page in wanted {
+                let Some(lane) = contents.inbox.get(&(agent.into(), page.lane)) else { continue };
+                let later = || lane.range(MessageId(page.after.0 + 1)..);
+                let row = |(_, row): (_, &InboxRow)| Ok::<_, Infallible>(row.clone());
+                if page.lane == Lane::Quiet {
+                    let Ok(taken) = pages.fill(page, later().rev().map(row));
+                    pages.skipped = later().count() - taken;
+                } else {
+                    let Ok(_) = pages.fill(page, later().map(row));
+                }
+            }
+            pages
         })
     }
 
@@ -90,14 +102,14 @@ impl Contents {
         words.iter().all(|word| text.contains(&word.to_lowercase()))
     }
 
-    fn admit(&mut self, Arrival { agent, fingerprint, body, .. }: Arrival) -> Option<MessageId> {
+    fn admit(&mut self, Arrival { agent, lane, fingerprint, body, .. }: Arrival) -> Option<MessageId> {
         if fingerprint.is_some_and(|fingerprint| !self.fingerprints.insert(fingerprint)) {
             return None;
         }
         self.last_id += 1;
         let id = MessageId(self.last_id);
         self.messages.insert(id, body.clone());
-        self.inbox.insert(id, (agent, InboxRow { id, read: false, body }));
+        self.inbox.entry((agent, lane)).or_default().insert(id, InboxRow { id, lane, read: false, body });
         Some(id)
     }
 
@@ -121,11 +133,17 @@ impl Contents {
                     None => state.remove(&key),
                 };
             }
-            Write::Read(id) => self.inbox.get_mut(&id).into_iter().for_each(|(_, row)| row.read = true),
-            Write::Done(id) => drop(self.inbox.remove(&id)),
+            Write::Read(id) => {
+                self.inbox.values_mut().filter_map(|lane| lane.get_mut(&id)).for_each(|row| row.read = true)
+            }
+            Write::Done(id) => self.inbox.values_mut().for_each(|lane| drop(lane.remove(&id))),
+            Write::Skip { agent, before } => {
+                let lane = self.inbox.entry((agent, Lane::Quiet)).or_default();
+                *lane = lane.split_off(&before);
+            }
             Write::Hide(id) => drop(self.messages.remove(&id)),
             Write::Forget(owner) => drop(self.state.remove(&owner)),
-            Write::EmptyInbox(agent) => self.inbox.retain(|_, (owner, _)| *owner != agent),
+            Write::EmptyInbox(agent) => self.inbox.retain(|(owner, _), _| *owner != agent),
         }
         None
     }

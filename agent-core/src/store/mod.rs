@@ -2,6 +2,7 @@
 
 #[cfg(feature = "sqlite")]
 mod archive;
+mod inbox;
 mod memory;
 #[cfg(feature = "sqlite")]
 mod search;
@@ -18,6 +19,8 @@ use sha2::{Digest, Sha256};
 
 #[cfg(feature = "sqlite")]
 pub use archive::{Archive, HistoryRow, NumberedTurn};
+pub(crate) use inbox::PAGE_BYTES;
+pub use inbox::{InboxRow, Lane, Page, Pages};
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
@@ -36,8 +39,8 @@ pub trait Store: Send + Sync + 'static {
     /// A message's body, unless it is hidden.
     fn message(&self, id: MessageId) -> Stored<Option<String>>;
 
-    /// An agent's messages that are not yet done with and come after `after`, oldest first.
-    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>>;
+    /// Pages of an agent's messages that are not yet done with, all read at one moment.
+    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages>;
 
     /// An agent's history from the start of its latest window, oldest first.
     fn history(&self, agent: &str) -> Stored<Vec<String>>;
@@ -66,18 +69,11 @@ pub struct MessageId(pub i64);
 #[derive(Clone, Debug)]
 pub struct Arrival {
     pub agent: Arc<str>,
+    pub lane: Lane,
     /// Equal for two deliveries of one message.
     pub fingerprint: Option<[u8; 16]>,
     /// The server's id for the message, by which an operator looks it up.
     pub external_id: Option<String>,
-    pub body: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InboxRow {
-    pub id: MessageId,
-    /// Whether the message is in the agent's history already.
-    pub read: bool,
     pub body: String,
 }
 
@@ -124,6 +120,8 @@ pub enum Write {
     Read(MessageId),
     /// The message needs no further turn, and leaves the inbox.
     Done(MessageId),
+    /// The messages in this inbox's [`Lane::Quiet`] that come before this one are done with.
+    Skip { agent: Arc<str>, before: MessageId },
     /// A rewind has set the message aside.
     Hide(MessageId),
     /// Removes every key of this owner.

@@ -6,7 +6,9 @@ use std::thread::JoinHandle;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::oneshot;
 
-use super::{Arrival, InboxRow, MessageId, Recall, Recalled, Store, StoreError, Stored, Write, search};
+use super::{
+    Arrival, InboxRow, Lane, MessageId, Page, Pages, Recall, Recalled, Store, StoreError, Stored, Write, search,
+};
 
 pub(super) const DATABASE: &str = "host.db";
 pub(super) const FORMAT: usize = MIGRATIONS.len();
@@ -16,8 +18,9 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE,
                            hidden INTEGER NOT NULL DEFAULT 0, external_id TEXT, body TEXT NOT NULL);
     CREATE INDEX messages_by_external_id ON messages (external_id) WHERE external_id NOT NULL;
-    CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, read INTEGER NOT NULL DEFAULT 0);
-    CREATE INDEX inbox_by_agent ON inbox (agent);
+    CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, lane INTEGER NOT NULL,
+                        read INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX inbox_by_agent ON inbox (agent, lane);
     CREATE TABLE history (id INTEGER PRIMARY KEY, agent TEXT NOT NULL,
                           starts_window INTEGER NOT NULL DEFAULT 0, entry TEXT NOT NULL);
     CREATE INDEX history_windows ON history (agent) WHERE starts_window;
@@ -72,6 +75,7 @@ impl SqliteStore {
         private.append(true).create(true).open(&file)?;
         let mut database = Connection::open(file)?;
         migrate(&mut database, MIGRATIONS)?;
+        database.set_prepared_statement_cache_capacity(64);
         let (jobs, queue) = mpsc::channel();
         let writer = std::thread::Builder::new().name("store".into()).spawn(move || serve(&database, &queue))?;
         Ok(Self { jobs, _writer: Writer(Some(writer)), _lock: lock })
@@ -111,11 +115,12 @@ impl Store for SqliteStore {
         Box::pin(async { Ok(rows.await?.pop()) })
     }
 
-    fn inbox(&self, agent: &str, after: MessageId) -> Stored<Vec<InboxRow>> {
-        let query = "SELECT id, read, body FROM inbox JOIN messages USING (id)
-                     WHERE inbox.agent = ? AND id > ? ORDER BY id";
-        self.select(query, (agent.to_owned(), after.0), |row| {
-            Ok(InboxRow { id: MessageId(row.get(0)?), read: row.get(1)?, body: row.get(2)? })
+    fn inbox(&self, agent: &str, wanted: Vec<Page>) -> Stored<Pages> {
+        let agent = agent.to_owned();
+        self.run(move |database| {
+            let mut pages = Pages::default();
+            wanted.into_iter().try_for_each(|page| read_page(database, &agent, page, &mut pages))?;
+            Ok(pages)
         })
     }
 
@@ -193,15 +198,34 @@ fn in_transaction(database: &Connection) -> rusqlite::Result<()> {
     if database.is_autocommit() { database.execute_batch("BEGIN") } else { Ok(()) }
 }
 
+fn read_page(database: &Connection, agent: &str, page: Page, pages: &mut Pages) -> rusqlite::Result<()> {
+    const LATER: &str = "inbox.agent = ? AND lane = ? AND inbox.id > ?";
+    let (lane, params) = (page.lane, (agent, page.lane as u8, page.after.0));
+    let order = if lane == Lane::Quiet { "DESC" } else { "ASC" };
+    let query = format!("SELECT id, read, body FROM inbox JOIN messages USING (id) WHERE {LATER} ORDER BY id {order}");
+    let row = |row: &Row<'_>| Ok(InboxRow { id: MessageId(row.get(0)?), lane, read: row.get(1)?, body: row.get(2)? });
+    let taken = pages.fill(page, database.prepare_cached(&query)?.query_map(params, row)?)?;
+    if lane == Lane::Quiet && taken > 0 {
+        let count = format!("SELECT count(*) FROM inbox WHERE {LATER}");
+        let all: u32 = database.prepare_cached(&count)?.query_one(params, |row| row.get(0))?;
+        pages.skipped = all as usize - taken;
+    }
+    Ok(())
+}
+
 fn admit(database: &Connection, arrival: &Arrival) -> rusqlite::Result<Option<MessageId>> {
-    let Arrival { agent, fingerprint, external_id, body } = arrival;
+    let Arrival { agent, lane, fingerprint, external_id, body } = arrival;
     let insert =
         "INSERT INTO messages (agent, fingerprint, external_id, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
     if database.prepare_cached(insert)?.execute(params![agent, fingerprint, external_id, body])? == 0 {
         return Ok(None);
     }
     let id = database.last_insert_rowid();
-    database.prepare_cached("INSERT INTO inbox (id, agent) VALUES (?, ?)")?.execute(params![id, agent])?;
+    database.prepare_cached("INSERT INTO inbox (id, agent, lane) VALUES (?, ?, ?)")?.execute((
+        id,
+        agent,
+        *lane as u8,
+    ))?;
     Ok(Some(MessageId(id)))
 }
 
@@ -232,6 +256,10 @@ fn apply(database: &Connection, write: &Write) -> rusqlite::Result<Option<Option
         }
         Write::Read(id) => execute("UPDATE inbox SET read = 1 WHERE id = ?", &[&id.0]),
         Write::Done(id) => execute("DELETE FROM inbox WHERE id = ?", &[&id.0]),
+        Write::Skip { agent, before } => execute(
+            "DELETE FROM inbox WHERE agent = ? AND lane = ? AND id < ?",
+            &[agent, &(Lane::Quiet as u8), &before.0],
+        ),
         Write::Hide(id) => execute("UPDATE messages SET hidden = 1 WHERE id = ?", &[&id.0]),
         Write::Forget(owner) => execute("DELETE FROM state WHERE owner = ?", &[owner]),
         Write::EmptyInbox(agent) => execute("DELETE FROM inbox WHERE agent = ?", &[agent]),

@@ -43,6 +43,12 @@ pub enum Ground {
     Budget,
 }
 
+impl Decision {
+    pub(crate) fn deferred(by: Ground) -> Self {
+        Self { effect: Effect::Deferred, by }
+    }
+}
+
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.effect {

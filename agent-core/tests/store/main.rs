@@ -6,7 +6,7 @@ mod search;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use agent_core::store::{Arrival, InboxRow, MemoryStore, MessageId, SqliteStore, Store, Write};
+use agent_core::store::{Arrival, InboxRow, Lane, MemoryStore, MessageId, Page, SqliteStore, Store, Write};
 
 async fn on_each_store(check: impl AsyncFn(&dyn Store)) {
     check(&MemoryStore::default()).await;
@@ -18,6 +18,7 @@ fn arrival(agent: &str, fingerprint: Option<u8>, body: &str) -> Write {
     Write::Admit(Arrival {
         agent: agent.into(),
         fingerprint: fingerprint.map(|byte| [byte; 16]),
+        lane: if body.starts_with("quiet") { Lane::Quiet } else { Lane::Own },
         external_id: None,
         body: body.into(),
     })
@@ -29,6 +30,10 @@ fn entry(agent: &str, entry: &str) -> Write {
 
 fn set(owner: &str, key: &str, value: Option<&str>) -> Write {
     Write::State { owner: owner.into(), key: key.into(), value: value.map(Into::into) }
+}
+
+async fn inbox(store: &dyn Store, agent: &str, after: MessageId) -> Vec<InboxRow> {
+    store.inbox(agent, vec![Page { lane: Lane::Own, after, most: 10 }]).await.unwrap().rows
 }
 
 fn mode(path: &Path) -> u32 {
@@ -58,10 +63,10 @@ async fn an_inbox_holds_its_agents_messages_in_order_until_they_are_done() {
             .commit(vec![Write::Read(first), Write::Done(third), Write::Read(third), Write::Done(unknown)])
             .await
             .unwrap();
-        let row = |id: i64, read| InboxRow { id: MessageId(id), read, body: id.to_string() };
-        assert_eq!(store.inbox("a", MessageId(0)).await.unwrap(), [row(1, true), row(4, false)]);
-        assert_eq!(store.inbox("a", first).await.unwrap(), [row(4, false)]);
-        assert_eq!(store.inbox("c", MessageId(0)).await.unwrap(), []);
+        let row = |id: i64, read| InboxRow { id: MessageId(id), lane: Lane::Own, read, body: id.to_string() };
+        assert_eq!(inbox(store, "a", MessageId(0)).await, [row(1, true), row(4, false)]);
+        assert_eq!(inbox(store, "a", first).await, [row(4, false)]);
+        assert_eq!(inbox(store, "c", MessageId(0)).await, []);
     })
     .await;
 }
@@ -101,7 +106,7 @@ async fn a_second_host_is_refused_until_the_first_has_gone_and_then_finds_all_it
     let second = SqliteStore::open(directory.path()).unwrap();
     assert_eq!(second.history("a").await.unwrap(), ["kept"]);
     assert_eq!(second.state("a").await.unwrap().len(), 1);
-    assert_eq!(second.inbox("a", MessageId(0)).await.unwrap().len(), 1);
+    assert_eq!(inbox(&second, "a", MessageId(0)).await.len(), 1);
     assert_eq!(second.commit(vec![arrival("a", Some(1), "x")]).await.unwrap(), [None]);
 }
 
@@ -129,4 +134,22 @@ fn a_newer_format_or_a_foreign_file_is_refused_and_left_as_it_is() {
         assert!(refusal.contains(why) && refusal.contains(directory.path().to_str().unwrap()), "{refusal}");
         assert!(std::fs::read(&file).unwrap() == before);
     }
+}
+
+#[tokio::test]
+async fn a_page_has_the_oldest_wakes_and_the_newest_quiet_messages_and_is_bounded_in_bytes() {
+    on_each_store(async |store| {
+        let large = "x".repeat(5 << 20);
+        let bodies = ["wake", "quiet", "quiet", &large, "quiet", &large, "wake", "quiet"];
+        store.commit(bodies.map(|body| arrival("a", None, body)).into()).await.unwrap();
+        let read = async |most| {
+            let pages = Lane::ALL.map(|lane| Page { lane, after: MessageId(0), most });
+            let pages = store.inbox("a", pages.into()).await.unwrap();
+            (pages.rows.iter().map(|row| row.id.0).collect::<Vec<_>>(), pages.skipped)
+        };
+        assert_eq!(read(2).await, (vec![1, 4, 5, 8], 2));
+        store.commit(vec![Write::Skip { agent: "a".into(), before: MessageId(5) }]).await.unwrap();
+        assert_eq!(read(10).await, (vec![1, 4, 5, 6, 8], 0));
+    })
+    .await;
 }

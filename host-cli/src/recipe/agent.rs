@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::common::Common;
 use super::document::{Node, Table};
 use super::model::{self, ModelChoice};
-use super::{context, prompt, speech};
+use super::{context, prompt, speech, wake};
 
 pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]) -> Result<AgentConfig> {
     let mut table = node.table()?;
@@ -22,6 +22,7 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]
     agent.tools.allow = table.read("allowedTools", Node::strings)?;
     agent.deny_tools_at_dispatch = table.read("denyToolsAtDispatch", Node::strings)?.unwrap_or_default();
     agent.servers = table.read("servers", |list| list.list()?.iter().map(|id| server_id(id, servers)).collect())?;
+    agent.limits = table.read("limits", wake::limits)?.unwrap_or_default();
     agent.timezone = table.read("timezone", timezone)?.unwrap_or_else(TimeZone::system);
     let (budget, summariser) = context::read(&mut table)?;
     table.finish(&[])?;

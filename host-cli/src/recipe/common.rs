@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::document::{Node, Table};
 use super::model::ModelChoice;
-use super::{prompt, speech};
+use super::{prompt, speech, wake};
 
 const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
 
@@ -41,6 +41,7 @@ impl<'a> Common<'a> {
 
 fn modules(node: &Node, agent: &mut AgentConfig) -> Result<()> {
     let mut table = node.table()?;
+    agent.wake = table.read("wake", wake::rules)?.unwrap_or_default().into();
     if let Some(options) = table.read("subagents", Node::switch)?.flatten() {
         agent.subagents = true;
         options.finish(&[])?;

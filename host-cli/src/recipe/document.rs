@@ -241,6 +241,11 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Whether every key has been taken.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// Judges the keys that nothing took. One that looks like a slip is an error, unless it is among `lookalikes`;
     /// the rest are noted as having no effect. Call it before complaining of a missing key, which a slip may explain.
     pub fn finish(self, lookalikes: &[&str]) -> Result<()> {

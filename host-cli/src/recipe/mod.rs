@@ -11,6 +11,7 @@ mod model;
 mod prompt;
 mod server;
 mod speech;
+mod wake;
 
 use std::path::{Path, PathBuf};
 

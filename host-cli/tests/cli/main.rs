@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod crashes;
 mod export;
 mod logs;
 mod probe;

@@ -21,7 +21,7 @@ fn each_is_one_line_with_one_tag_that_outside_text_cannot_forge() {
         ("[Channel invitation] ", invitation(evil, true)),
         ("[tool-call-dropped] ", Notice::tool_call_cut_off(evil)),
         ("[response-refused] ", Notice::response_refused()),
-        ("[turn-resumed] ", Notice::turn_resumed()),
+        ("[turn-interrupted] ", Notice::turn_resumed()),
         ("[send-failed] ", Notice::publish_unknown_after_crash(evil, evil)),
         ("[heartbeat] ", Notice::silent_tick()),
         ("[nudge] ", Notice::nudge()),

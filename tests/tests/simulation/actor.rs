@@ -202,7 +202,9 @@ impl Simulation {
         self.store.set(Disk::Working).await;
         self.judge("the disk is working".into());
         self.drain().await;
-        // A restart takes up what was parked.
+        // An orderly restart takes up what was parked.
+        self.world.stop(None).await.await.unwrap();
+        self.judge("the host stops".into());
         self.restart().await;
         self.judge("the host starts again".into());
         pass_seconds(3600).await;

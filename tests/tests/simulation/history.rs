@@ -54,7 +54,7 @@ pub fn judge(request: &Request, accepted: &[String], wires: &[Wire]) {
                 {
                     words_in(notice).for_each(|word| assert_eq!(outcome_of(word), Outcome::Failed, "{notice}"));
                 }
-                if CLOSINGS.iter().any(|tag| notice.starts_with(tag)) {
+                if CLOSINGS.iter().any(|tag| notice.starts_with(tag)) && !notice.contains("Go on, and") {
                     judge_receipt(notice, plain.drain(..).filter_map(post_of).collect());
                 }
             }

@@ -51,14 +51,24 @@ async fn with_a_full_disk_no_call_runs_and_the_turn_is_tried_again_later() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reply_that_could_not_be_stored_is_not_posted_and_the_agent_is_told_once_the_disk_is_back() {
-    let (mut world, chat, store) = stage_on_disk().await;
-    let responding = ask(&world, &chat).await;
-    store.set(Disk::Full).await;
-    responding.say("Green.").await;
-    store.set(Disk::Working).await;
-    world.next_turn().await;
-    world.restart().await;
-    assert_says(&world.next_turn().await.told(), &["status?", "[send-failed] The host did not post", "disk is full"]);
-    assert_eq!(chat.posts(), [""; 0]);
+async fn a_final_reply_that_meets_a_full_disk_is_posted_once_there_is_room() {
+    for is_stopped in [false, true] {
+        let (mut world, chat, store) = stage_on_disk().await;
+        let responding = ask(&world, &chat).await;
+        store.set(Disk::Full).await;
+        responding.say("Green.").await;
+        pass_seconds(600).await;
+        if is_stopped {
+            world.stop(None).await.await.unwrap();
+        }
+        assert_eq!(chat.posts(), [""; 0]);
+        store.set(Disk::Working).await;
+        if is_stopped {
+            world.restart().await;
+            world.model.asked().await.say("Green.").await;
+        }
+        pass_seconds(1).await;
+        assert_eq!(chat.posts(), ["ops: Green."]);
+        assert_says(&world.next_turn().await.told(), &["status?", "[delivered]"]);
+    }
 }

@@ -58,7 +58,7 @@ async fn calls_cut_off_get_one_result_each_and_do_not_run_again_however_often_th
         let responding = requests.pop().unwrap();
         assert_says(
             &responding.request.news(),
-            &["first", "outcome is unknown", "before this call ran", "[turn-resumed]"],
+            &["first", "outcome is unknown", "before this call ran", "[turn-interrupted]"],
         );
         responding.say("Green.").await;
         assert_eq!(chat.got("tools/call").len(), 2);

@@ -1,0 +1,76 @@
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn two_crashes_park_a_message_until_an_unstick_or_an_orderly_restart() {
+    for unsticks in [true, false] {
+        let (mut world, chat) = stage(|_| {}).await;
+        chat.say("ops", "poison").await;
+        for _ in 0..2 {
+            let _cut = world.model.asked().await;
+            world.restart().await;
+        }
+        world.restart().await;
+        assert_idle(&world).await;
+        assert_eq!(world.handle().status().agents[0].activity.parked, 1);
+        chat.say("ops", "status?").await;
+        let turn = world.model.asked().await;
+        assert_omits(&turn.request.told(), "poison");
+        turn.say("Green.").await;
+        if unsticks {
+            world.handle().unstick("screen", None).await.unwrap();
+        } else {
+            world.stop(None).await.await.unwrap();
+            world.restart().await;
+        }
+        let turn = world.model.asked().await;
+        assert_says(&turn.request.told(), &["status?", "poison"]);
+        turn.say("Cured.").await;
+        assert_eq!(chat.posts(), ["ops: Green.", "ops: Cured."]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_the_host_keeps_dying_in_fails() {
+    let (mut world, chat) = stage(|_| {}).await;
+    chat.say("ops", "status?").await;
+    world.model.asked().await.call("mcpl--chat--look_up", json!({})).end().await;
+    for _ in 0..4 {
+        let _cut = world.model.asked().await;
+        world.restart().await;
+    }
+    assert_idle(&world).await;
+    assert_says(&world.next_turn().await.news(), &["[inference-failed]", "restarted too often"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_turn_whose_channel_is_away_makes_way_for_others_and_is_answered_later() {
+    let (mut world, chat) = stage(|_| {}).await;
+    chat.say("ops", "status?").await;
+    world.model.asked().await.call("mcpl--chat--look_up", json!({})).end().await;
+    let _cut = world.model.asked().await;
+    chat.state().channels.pop();
+    world.restart().await;
+    chat.say("general", "hello?").await;
+    pass_seconds(2).await;
+    world.model.asked().await.say("Hello.").await;
+    assert_idle(&world).await;
+    chat.update(channel("ops")).await;
+    let turn = world.model.asked().await;
+    assert_says(&turn.request.news(), &["[turn-resumed]", "status?"]);
+    turn.say("Green.").await;
+    assert_eq!(chat.posts(), ["general: Hello.", "ops: Green."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_owed_to_a_channel_known_only_from_a_push_is_posted_after_a_restart() {
+    let (mut world, chat) = stage(|_| {}).await;
+    let origin = json!({"mcplChannelId": "d1", "authorName": "ann"});
+    let payload = json!({"content": [{"type": "text", "text": "psst"}]});
+    let event =
+        json!({"featureSet": "chat", "eventId": "e", "origin": origin, "tags": ["chat:dm"], "payload": payload});
+    chat.ask("push/event", event).await;
+    let _cut = world.model.asked().await;
+    world.restart().await;
+    world.model.asked().await.say("Yes?").await;
+    assert_eq!(chat.posts(), ["d1: Yes?"]);
+}
