@@ -258,7 +258,11 @@ impl Keeper {
         let unwanted = rows.pop_if(|_| most == 0);
         let before = rows.first().map(|row| row.id).or(unwanted.as_ref().map(|row| MessageId(row.id.0 + 1)));
         let dropped = skipped + usize::from(unwanted.is_some());
-        let drop = before.filter(|_| dropped > 0).map(|before| Write::Skip { agent: self.inbox.clone(), before });
+        let drop = before.filter(|_| dropped > 0).map(|before| Write::Skip {
+            agent: self.inbox.clone(),
+            before,
+            searchable_by: None,
+        });
         Ok((rows, dropped, drop.into_iter().collect()))
     }
 }

@@ -199,7 +199,7 @@ impl Inbox {
         let dropped = skipped + loaded - self.waiting.len();
         if dropped > 0 {
             self.missed += dropped;
-            journal.stage(Write::Skip { agent: port.inbox.clone(), before });
+            journal.stage(Write::Skip { agent: port.inbox.clone(), before, searchable_by: Some(port.key.clone()) });
             journal.set(MISSED_KEY, &self.missed);
         }
     }

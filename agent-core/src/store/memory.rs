@@ -137,9 +137,13 @@ impl Contents {
                 self.inbox.values_mut().filter_map(|lane| lane.get_mut(&id)).for_each(|row| row.read = true)
             }
             Write::Done(id) => self.inbox.values_mut().for_each(|lane| drop(lane.remove(&id))),
-            Write::Skip { agent, before } => {
+            Write::Skip { agent, before, searchable_by } => {
                 let lane = self.inbox.entry((agent, Lane::Quiet)).or_default();
-                *lane = lane.split_off(&before);
+                let kept = lane.split_off(&before);
+                let skipped = std::mem::replace(lane, kept).into_keys().map(|id| Some(Searchable::Message(id)));
+                if let Some(key) = searchable_by {
+                    self.searchable.entry(key).or_default().extend(skipped);
+                }
             }
             Write::Hide(id) => drop(self.messages.remove(&id)),
             Write::Forget(owner) => drop(self.state.remove(&owner)),

@@ -120,8 +120,9 @@ pub enum Write {
     Read(MessageId),
     /// The message needs no further turn, and leaves the inbox.
     Done(MessageId),
-    /// The messages in this inbox's [`Lane::Quiet`] that come before this one are done with.
-    Skip { agent: Arc<str>, before: MessageId },
+    /// The messages in this inbox's [`Lane::Quiet`] that come before this one are done with. An agent
+    /// whose key is given may still look them up.
+    Skip { agent: Arc<str>, before: MessageId, searchable_by: Option<Arc<str>> },
     /// A rewind has set the message aside.
     Hide(MessageId),
     /// Removes every key of this owner.

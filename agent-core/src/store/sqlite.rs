@@ -256,10 +256,15 @@ fn apply(database: &Connection, write: &Write) -> rusqlite::Result<Option<Option
         }
         Write::Read(id) => execute("UPDATE inbox SET read = 1 WHERE id = ?", &[&id.0]),
         Write::Done(id) => execute("DELETE FROM inbox WHERE id = ?", &[&id.0]),
-        Write::Skip { agent, before } => execute(
-            "DELETE FROM inbox WHERE agent = ? AND lane = ? AND id < ?",
-            &[agent, &(Lane::Quiet as u8), &before.0],
-        ),
+        Write::Skip { agent, before, searchable_by } => {
+            let lane = Lane::Quiet as u8;
+            if let Some(key) = searchable_by {
+                let insert = "INSERT INTO searchable (agent, message)
+                              SELECT ?, id FROM inbox WHERE agent = ? AND lane = ? AND id < ? ORDER BY id";
+                execute(insert, &[key, agent, &lane, &before.0])?;
+            }
+            execute("DELETE FROM inbox WHERE agent = ? AND lane = ? AND id < ?", &[agent, &lane, &before.0])
+        }
         Write::Hide(id) => execute("UPDATE messages SET hidden = 1 WHERE id = ?", &[&id.0]),
         Write::Forget(owner) => execute("DELETE FROM state WHERE owner = ?", &[owner]),
         Write::EmptyInbox(agent) => execute("DELETE FROM inbox WHERE agent = ?", &[agent]),

@@ -148,7 +148,7 @@ async fn a_page_has_the_oldest_wakes_and_the_newest_quiet_messages_and_is_bounde
             (pages.rows.iter().map(|row| row.id.0).collect::<Vec<_>>(), pages.skipped)
         };
         assert_eq!(read(2).await, (vec![1, 4, 5, 8], 2));
-        store.commit(vec![Write::Skip { agent: "a".into(), before: MessageId(5) }]).await.unwrap();
+        store.commit(vec![Write::Skip { agent: "a".into(), before: MessageId(5), searchable_by: None }]).await.unwrap();
         assert_eq!(read(10).await, (vec![1, 4, 5, 6, 8], 0));
     })
     .await;

@@ -1,6 +1,8 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::model::Stop;
+use agent_core::store::{MemoryStore, SqliteStore, Store};
 
 use crate::*;
 
@@ -60,4 +62,22 @@ async fn a_fork_finds_its_own_and_what_it_inherited_and_its_parent_finds_nothing
     let (forks, _) = look_back(&world, fork, json!({"query": "zebra"})).await;
     assert_says(&forks, &["inherited", "forked"]);
     assert_omits(&forks, "later");
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_the_agent_skipped_are_found() {
+    let directory = tempfile::tempdir().unwrap();
+    let sqlite = Unhurried(SqliteStore::open(directory.path()).unwrap());
+    for store in [Arc::new(sqlite) as Arc<dyn Store>, Arc::new(MemoryStore::default())] {
+        let chat = TestServer::new("chat", [channel("ops")]);
+        let world = World::with(&[&chat], move |config| config.store = store.clone()).await;
+        let mut echoes: Vec<_> = (0..400).map(|number| message("ops", &format!("<n{number}>"))).collect();
+        echoes.iter_mut().for_each(|echo| echo["tags"] = json!(["chat:from-self"]));
+        chat.ask("channels/incoming", json!({ "messages": echoes })).await;
+        world.type_line("anything?").await;
+        let responding = world.model.asked().await;
+        assert_omits(&responding.request.told(), "<n0>");
+        responding.call("history", json!({"query": "n0"})).end().await;
+        assert_says(&world.model.asked().await.request.result().unwrap(), &["#1 ", "<n0>"]);
+    }
 }
