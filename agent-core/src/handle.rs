@@ -223,7 +223,7 @@ impl Handle {
         port.ok_or_else(|| HostError::NoSuchAgent(agent.unwrap_or_default().into()))
     }
 
-    fn ports(&self) -> Vec<Arc<Port>> {
+    pub(crate) fn ports(&self) -> Vec<Arc<Port>> {
         self.hub.lock().ports().cloned().collect()
     }
 }

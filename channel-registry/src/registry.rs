@@ -157,9 +157,14 @@ impl Registry {
         self.servers.get(&id.server)?.channels.get(&id.channel)
     }
 
+    /// Every channel, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = &Channel> {
+        self.servers.values().flat_map(|server| server.channels.values())
+    }
+
     /// Every channel, ordered by server and id.
     pub fn list(&self) -> Vec<&Channel> {
-        let mut all: Vec<_> = self.servers.values().flat_map(|server| server.channels.values()).collect();
+        let mut all: Vec<_> = self.iter().collect();
         all.sort_unstable_by(|a, b| a.id.cmp(&b.id));
         all
     }

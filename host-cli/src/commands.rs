@@ -24,14 +24,21 @@ pub struct Operator {
     pub module: &'static str,
 }
 
+/// What a typed line turned out to be.
+pub enum Entered<'a> {
+    /// A command, which says this.
+    Answer(String),
+    /// This message, which the primary agent now has.
+    Message(&'a str),
+}
+
 impl Operator {
-    /// Acts on a typed line. A command has an answer; anything else is a message to the primary agent, and has none.
-    pub async fn enter(&self, line: &str) -> Result<Option<String>> {
+    pub async fn enter<'a>(&self, line: &'a str) -> Result<Entered<'a>> {
         let text = match line.strip_prefix('/') {
-            Some(command) if !command.starts_with('/') => return self.command(command).await.map(Some),
+            Some(command) if !command.starts_with('/') => return self.command(command).await.map(Entered::Answer),
             escaped => escaped.unwrap_or(line),
         };
-        self.send(text, None).await.map(|_| None)
+        self.send(text, None).await.map(|_| Entered::Message(text))
     }
 
     /// Gives an agent a message, whatever it starts with.

@@ -14,13 +14,23 @@ type Diversion = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 static DIVERSION: OnceLock<Diversion> = OnceLock::new();
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
 /// Starts logging at the levels in `RUST_LOG`, or else at `default`.
-pub fn init(default: Level) {
+pub fn init(default: Level, format: Format) {
     let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty()).map(|levels| levels.parse());
     let is_bad = matches!(asked, Some(Err(_)));
     let levels = asked.and_then(Result::ok).unwrap_or_else(|| Targets::new().with_default(default));
     let clock: fn(&mut Writer<'_>) -> std::fmt::Result = |out| write!(out, "{:.3}", jiff::Timestamp::now());
-    let lines = tracing_subscriber::fmt::layer().compact().with_target(false).with_timer(clock).with_writer(|| Sink);
+    let lines = tracing_subscriber::fmt::layer().with_timer(clock).with_writer(|| Sink);
+    let lines = match format {
+        Format::Text => lines.compact().with_target(false).boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
     tracing_subscriber::registry().with(levels).with(lines).init();
     if is_bad {
         tracing::warn!("RUST_LOG is ignored: write it like `debug` or `warn,agent_core=debug`");

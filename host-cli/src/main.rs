@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod control;
 mod demo;
 mod export;
 mod logging;
@@ -17,17 +18,30 @@ mod terminal;
 mod web_guard;
 mod why;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpl-host demo                                   See early speech, with no key
+  mcpl-host run recipe.json                        Talk with an agent in this terminal
+  mcpl-host run recipe.json --console 7340         Add the web console
+  mcpl-host run recipe.json --headless             Run as a service
+  mcpl-host attach recipe.json                     Talk with that service
+  source <(mcpl-host completions bash)             Complete commands with Tab";
 
 /// Keeps LLM agents connected to chat and voice channels over MCPL.
 #[derive(Parser)]
-#[command(name = "mcpl-host", version)]
+#[command(name = "mcpl-host", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How log lines are written to standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
 }
 
 #[derive(Subcommand)]
@@ -35,11 +49,15 @@ enum Command {
     /// Start the agents in a recipe and connect their servers
     ///
     /// Each line that you type is a message to the first agent, and its reply appears here; /help lists the
-    /// commands. At the end of input
-    /// (Ctrl-D) the host finishes its turns and exits. Ctrl-C or SIGTERM stops it within 10 seconds.
+    /// commands. At the end of input (Ctrl-D) the host finishes its turns and exits. Ctrl-C or SIGTERM stops it within
+    /// 10 seconds.
     ///
     /// Logs go to standard error; RUST_LOG=debug shows more.
     Run(run::Args),
+    /// Talk with a host that is already running on this machine
+    ///
+    /// Takes messages and commands as `run` does. Leaving, by Ctrl-C or the end of input, does not stop the host.
+    Attach(control::attach::Args),
     /// Validate a recipe, and list the keys in it that have no effect
     ///
     /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
@@ -62,11 +80,18 @@ enum Command {
     Demo(demo::Args),
     /// Serve a small MCPL room, with a web page on which to talk with an agent
     Room(room::Args),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let status = match execute(Cli::parse().command) {
+    let Cli { command, log_format } = Cli::parse();
+    let status = match execute(command, log_format) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if log_format == logging::Format::Json => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             stderr::write(&secrets::redact(&format!("error: {error:#}\n")));
             ExitCode::FAILURE
@@ -76,22 +101,31 @@ fn main() -> ExitCode {
     status
 }
 
-fn execute(command: Command) -> anyhow::Result<()> {
+fn execute(command: Command, log_format: logging::Format) -> anyhow::Result<()> {
     // The demo prints a story of its own, which progress lines would only interrupt.
-    logging::init(if matches!(command, Command::Demo(_)) { Level::WARN } else { Level::INFO });
+    logging::init(if matches!(command, Command::Demo(_)) { Level::WARN } else { Level::INFO }, log_format);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(args).await,
+            Command::Attach(args) => control::attach::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Export(args) => export::run(args),
             Command::Why(args) => why::run(args),
             Command::Probe(args) => probe::run(args).await,
             Command::Demo(args) => demo::run(args).await,
             Command::Room(args) => room::run(args).await,
+            Command::Completions { shell } => print_completions(shell),
         }
     });
     // A read of standard input cannot be cancelled, so waiting for it could take for ever.
     runtime.shutdown_background();
     result
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if a write fails, as it does on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "mcpl-host", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

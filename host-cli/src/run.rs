@@ -10,14 +10,14 @@ use agent_core::{Handle, Host, HostConfig, HostError, Module};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
-use crate::commands::Operator;
+use crate::commands::{Entered, Operator};
+use crate::control::{self, ConsoleConfig, Control};
 use crate::recipe::{Environment, Recipe};
 use crate::signals::StopSignals;
 use crate::terminal::{self, Terminal};
 
-/// With `LAST_OUTPUT_BOUND`, this fits in the 10 s that a container runtime allows before it kills.
+/// With a second for the last output, this fits in the 10 s that a container runtime allows before it kills.
 const STOP_BOUND: Duration = Duration::from_secs(8);
-const LAST_OUTPUT_BOUND: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,13 +29,19 @@ pub struct Args {
     /// Ignore standard input, and run until SIGTERM or SIGINT
     #[arg(long)]
     headless: bool,
+    /// Serve the web console, the control API and metrics at PORT (on loopback) or HOST:PORT
+    #[arg(long, value_name = "ADDRESS", value_parser = control::address)]
+    console: Option<String>,
+    /// Also answer at this origin, as behind a proxy; may be repeated
+    #[arg(long, value_name = "URL", value_parser = control::origin, requires = "console")]
+    console_origin: Vec<url::Url>,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::new(!args.headless && std::io::stdin().is_terminal())?;
     let environment = Environment::for_recipe()?;
     let Some(recipe) = signals.or(Recipe::load(&args.recipe, &environment)).await else { return Ok(()) };
-    let Recipe { data_dir, agents, servers, without_effect } = recipe?;
+    let Recipe { data_dir, agents, servers, console, without_effect } = recipe?;
     if !without_effect.is_empty() {
         tracing::warn!("these keys in {} have no effect here: {}", args.recipe.display(), without_effect.join(", "));
     }
@@ -44,18 +50,20 @@ pub async fn run(args: Args) -> Result<()> {
     // An edit of the recipe's name, even one that cannot be seen, chooses another directory.
     let age = if data_dir.exists() { "" } else { ", which is new" };
     let store = Arc::new(SqliteStore::open(&data_dir)?);
+    let console = args.console.map(|address| ConsoleConfig { address, origins: args.console_origin }).or(console);
+    let control = Control::bind(&data_dir, console).await?;
     tracing::info!("history is kept in {}{age}", data_dir.display());
 
     let (terminal, input) = (!args.headless).then(Terminal::open).unzip();
     let terminal = terminal.map(Arc::new);
-    let modules = terminal.iter().map(|terminal| Arc::clone(terminal) as Arc<dyn Module>).collect();
+    let modules = terminal.iter().map(|terminal| Arc::clone(terminal) as Arc<dyn Module>);
+    let modules = modules.chain([control.module()]).collect();
     let input = terminal.as_deref().zip(input);
-    let ending = serve(HostConfig { servers, modules, ..HostConfig::new(store, agents) }, input, &mut signals).await;
+    let config = HostConfig { servers, modules, ..HostConfig::new(store, agents) };
+    let ending = serve(config, control, input, &mut signals).await;
 
     if let Some(terminal) = terminal {
-        // A slow reader gets every reply, unless the host was told to stop.
-        let bound = if matches!(ending, Ok(Ending::EndOfInput)) { Duration::MAX } else { LAST_OUTPUT_BOUND };
-        signals.or(tokio::time::timeout(bound, terminal.close())).await;
+        signals.or(terminal.close(matches!(ending, Ok(Ending::EndOfInput)))).await;
     }
     ending.map(drop)
 }
@@ -67,8 +75,14 @@ enum Ending {
     Signal,
 }
 
-async fn serve(config: HostConfig, input: Option<Input<'_>>, signals: &mut StopSignals) -> Result<Ending> {
+async fn serve(
+    config: HostConfig,
+    control: Control,
+    input: Option<Input<'_>>,
+    signals: &mut StopSignals,
+) -> Result<Ending> {
     let host = Host::start(config).await?;
+    let _serving = control.serve(host.handle());
     let outcome = signals.or(converse(host.handle(), input)).await;
     if outcome.is_none() {
         tracing::info!("stopping");
@@ -83,7 +97,8 @@ async fn converse(host: Handle, input: Option<Input<'_>>) -> Result<()> {
     let operator = Operator { host, module: terminal::NAME };
     while let Some(line) = lines.recv().await {
         match operator.enter(&line).await {
-            Ok(answer) => answer.iter().for_each(|answer| terminal.print(answer)),
+            Ok(Entered::Answer(answer)) => terminal.print(&answer),
+            Ok(Entered::Message(_)) => {}
             Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => return Err(error),
             Err(error) => tracing::error!("{error}"),
         }

@@ -18,7 +18,9 @@ pub fn conceal(value: &str, stand_in: &str) {
     // Logs quote some values, and relay a server's output line by line.
     let quoted = value.escape_debug().to_string();
     let encoded = url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>();
-    for form in value.lines().map(str::trim).chain([quoted.as_str(), encoded.as_str()]) {
+    // A JSON log escapes a quoted value a second time.
+    let requoted = quoted.replace('\\', "\\\\").replace('"', "\\\"");
+    for form in value.lines().map(str::trim).chain([quoted.as_str(), requoted.as_str(), encoded.as_str()]) {
         if form.len() >= SHORTEST && !concealed.iter().any(|(known, _)| known == form) {
             concealed.push((form.to_owned(), stand_in.to_owned()));
         }

@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use super::document::{Node, Table};
 use super::model::ModelChoice;
-use super::{prompt, speech, wake};
+use super::{console, prompt, speech, wake};
+use crate::control::ConsoleConfig;
 
 const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
 
@@ -23,6 +24,10 @@ impl<'a> Common<'a> {
         let [speech, conversations, subconscious, modules] =
             ["speech", "conversations", "subconscious", "modules"].map(|key| recipe.take(key));
         Self { speech, conversations, subconscious, modules }
+    }
+
+    pub fn console(&self) -> Result<Option<ConsoleConfig>> {
+        self.modules.as_ref().map_or(Ok(None), console::read)
     }
 
     pub async fn apply(&self, agent: &mut AgentConfig, model: &ModelChoice) -> Result<()> {
@@ -42,6 +47,8 @@ impl<'a> Common<'a> {
 fn modules(node: &Node, agent: &mut AgentConfig) -> Result<()> {
     let mut table = node.table()?;
     agent.wake = table.read("wake", wake::rules)?.unwrap_or_default().into();
+    // The console is the host's, and is read once.
+    table.take("webui");
     if let Some(options) = table.read("subagents", Node::switch)?.flatten() {
         agent.subagents = true;
         options.finish(&[])?;

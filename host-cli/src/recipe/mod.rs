@@ -2,6 +2,7 @@
 
 mod agent;
 mod common;
+mod console;
 mod context;
 mod document;
 mod environment;
@@ -22,6 +23,7 @@ use self::common::Common;
 use self::document::Document;
 pub use self::environment::Environment;
 pub use self::location::Location;
+use crate::control::ConsoleConfig;
 
 pub struct Recipe {
     /// Where history is kept by default. No recipe with another name has the same.
@@ -29,6 +31,7 @@ pub struct Recipe {
     /// The first is the primary.
     pub agents: Vec<AgentConfig>,
     pub servers: Vec<ServerConfig>,
+    pub console: Option<ConsoleConfig>,
     pub without_effect: Vec<String>,
 }
 
@@ -64,10 +67,11 @@ impl Recipe {
             ensure!(is_new, node.error("an earlier agent has the same `name`; give each its own"));
             agents.push(agent);
         }
+        let console = common.console()?;
         let mut without_effect = document.without_effect();
         let elsewhere = installed.iter().flat_map(Document::without_effect);
         without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));
-        Ok(Self { data_dir, agents, servers, without_effect })
+        Ok(Self { data_dir, agents, servers, console, without_effect })
     }
 }
 

@@ -9,6 +9,7 @@ mod wrap;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use agent_core::{Module, TurnContext, Writing};
 use tokio::sync::mpsc;
@@ -17,6 +18,8 @@ use self::output::{Output, Print};
 
 /// The module's name, and the place that it names when it has shown a reply.
 pub const NAME: &str = "terminal";
+
+const LAST_OUTPUT_BOUND: Duration = Duration::from_secs(1);
 
 /// Shows the replies to what the operator typed, and nothing else.
 pub struct Terminal {
@@ -46,9 +49,10 @@ impl Terminal {
         self.output.send(Print::Line, text);
     }
 
-    /// Waits until everything has been written, and gives the terminal back as it was.
-    pub async fn close(&self) {
-        self.output.close().await;
+    /// Gives the terminal back as it was. A slow reader gets every reply if this `is_patient`.
+    pub async fn close(&self, is_patient: bool) {
+        let bound = if is_patient { Duration::MAX } else { LAST_OUTPUT_BOUND };
+        let _ = tokio::time::timeout(bound, self.output.close()).await;
     }
 }
 
@@ -62,7 +66,20 @@ impl Module for Terminal {
     }
 
     fn on_writing(&self, _agent: &str, writing: Writing<'_>, turn: &TurnContext) {
-        let Some(streamed) = self.streamed.as_ref().filter(|_| turn.opened_by.is_module(NAME)) else { return };
+        if turn.opened_by.is_module(NAME) {
+            self.show_writing(writing);
+        }
+    }
+
+    fn on_speech_routed(&self, _agent: &str, text: &str, _is_final: bool, turn: &TurnContext) -> Option<String> {
+        (turn.opened_by.is_module(NAME) && self.show_reply(text)).then(|| NAME.to_owned())
+    }
+}
+
+impl Terminal {
+    /// Shows a response as it is written, on a screen that can.
+    pub fn show_writing(&self, writing: Writing<'_>) {
+        let Some(streamed) = &self.streamed else { return };
         let mut streamed = streamed.lock().unwrap_or_else(PoisonError::into_inner);
         match writing {
             Writing::Text(text) => {
@@ -82,15 +99,11 @@ impl Module for Terminal {
         }
     }
 
-    fn on_speech_routed(&self, _agent: &str, text: &str, _is_final: bool, turn: &TurnContext) -> Option<String> {
-        let shown = turn.opened_by.is_module(NAME)
-            && self.output.works()
-            && (self.take_streamed(text) || self.output.send(Print::Line, text));
-        shown.then(|| NAME.to_owned())
+    /// Shows a finished piece unless it was streamed, and says whether it is now shown.
+    pub fn show_reply(&self, text: &str) -> bool {
+        self.output.works() && (self.take_streamed(text) || self.output.send(Print::Line, text))
     }
-}
 
-impl Terminal {
     /// Whether the piece is already on the screen. What was streamed up to its end is then forgotten.
     fn take_streamed(&self, piece: &str) -> bool {
         let Some(streamed) = &self.streamed else { return false };

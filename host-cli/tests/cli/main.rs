@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod control;
 mod crashes;
 mod export;
 mod logs;

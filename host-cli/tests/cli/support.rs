@@ -20,7 +20,7 @@ pub struct Folder(TempDir);
 pub struct Running {
     pub child: Child,
     stderr: Receiver<String>,
-    log: String,
+    pub log: String,
 }
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ import { join, resolve } from "node:path";
 import { until } from "./until.js";
 
 const ROOT = resolve(import.meta.dirname, "../../..");
-const BINARY = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/mcpl-host");
+const BINARY = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.PROFILE ?? "debug", "mcpl-host");
 
 /**
  * @param {import("node:test").TestContext} t
@@ -25,17 +25,26 @@ export async function startHost(t, modelUrl, edit) {
   writeFileSync(join(folder, "recorded"), `#!/bin/sh\n"${BINARY}" "$@" | tee wire\n`, { mode: 0o755 });
 
   const env = { PATH: process.env.PATH, ANTHROPIC_API_KEY: "test-key", ANTHROPIC_BASE_URL: modelUrl };
-  const host = spawn(BINARY, ["run", "recipe.json", "--headless"], { cwd: folder, env });
-  const exited = once(host, "exit");
-  const stop = () => (host.kill(), exited);
-  t.after(() => stop().then(() => rmSync(folder, { recursive: true })));
   let log = "";
-  host.stderr.on("data", (text) => (log += text));
-  const [, link] = await until(() => /To talk, open (\S+)\s/.exec(log)).catch(() => Promise.reject(new Error(log)));
+  /** The first group of the first match in this run's log. @param {RegExp} pattern */
+  const logged = (pattern) => until(() => pattern.exec(log)?.[1]).catch(() => Promise.reject(new Error(log)));
+  let stopRun = async () => {};
+  const stop = () => stopRun();
+  /** Runs the recipe, on the history of any earlier run. @param {string[]} flags */
+  const start = (...flags) => {
+    const host = spawn(BINARY, ["run", "recipe.json", "--headless", ...flags], { cwd: folder, env });
+    const exited = once(host, "exit");
+    stopRun = async () => void (host.kill(), await exited);
+    log = "";
+    host.stderr.on("data", (text) => (log += text));
+    return logged(/To talk, open (\S+)\s/);
+  };
+  t.after(() => stop().then(() => rmSync(folder, { recursive: true })));
+  const link = await start();
 
   const frames = () => readFileSync(join(folder, "wire"), "utf8").split("\n").slice(0, -1).map((line) => JSON.parse(line));
   const messages = () => frames().flatMap((frame) => frame.params?.messages ?? []);
   /** The message that the room sent with this text. @param {string} text */
   const message = (text) => until(() => messages().find(({ content }) => content[0].text === text));
-  return { folder, link, stop, message, messages };
+  return { folder, link, start, stop, logged, message, messages };
 }

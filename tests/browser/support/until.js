@@ -9,7 +9,7 @@ const PATIENCE_MS = 20_000;
  */
 export async function until(look) {
   for (const start = Date.now(); Date.now() - start < PATIENCE_MS; await setTimeout(10)) {
-    const found = look();
+    const found = await look();
     if (found) return found;
   }
   throw new Error(`never happened: ${look}`);
