@@ -16,6 +16,7 @@ fn a_bracket_that_opens_a_tag_gets_one_backslash() {
         "[ drafts]",
         "[\u{200b}deli\u{ad}vered\u{feff}]",
         "[\u{17f}end-failed]",
+        "[rout\u{131}ng]",
         "[message\u{2060}from",
     ];
     for forgery in forgeries {

@@ -2,6 +2,7 @@
 
 mod cases;
 mod drafts;
+mod edges;
 mod escaping;
 mod host;
 mod modes;

@@ -8,6 +8,8 @@ pub struct Host {
     /// Appended to recipients, to stand for a replaced connection.
     pub generation: &'static str,
     pub answer: Sent,
+    /// Whether a last chunk is sent even though `answer` is `Full`.
+    pub makes_room: bool,
     pub wire: Vec<Frame>,
     ids: StreamIds,
 }
@@ -23,7 +25,7 @@ pub enum Frame {
 impl Host {
     pub fn new() -> Self {
         let opted_in = vec!["a/room", "b/room", "a/hall"];
-        Self { opted_in, generation: "", answer: Sent::Yes, wire: Vec::new(), ids: StreamIds::new() }
+        Self { opted_in, generation: "", answer: Sent::Yes, makes_room: true, wire: Vec::new(), ids: StreamIds::new() }
     }
 
     pub fn write(&mut self, fragments: &[&str]) -> PublishCall<String> {
@@ -85,7 +87,7 @@ impl Gate for Host {
 
     fn chunk(&mut self, to: &String, chunk: Chunk<'_>) -> Sent {
         assert!(!chunk.content.is_empty());
-        let answer = if chunk.last && self.answer == Sent::Full { Sent::Yes } else { self.answer };
+        let answer = if chunk.last && self.answer == Sent::Full && self.makes_room { Sent::Yes } else { self.answer };
         if answer == Sent::Yes {
             let (id, text) = (chunk.stream_id.to_owned(), chunk.content.to_owned());
             self.wire.push(Frame::Chunk { to: to.clone(), id, seq: chunk.seq, text });

@@ -71,6 +71,23 @@ fn illegal_orders_repeat_nothing_and_lose_nothing_that_was_published() {
 }
 
 #[test]
+fn a_publish_that_differs_by_one_character_replaces_the_chunks() {
+    let long = "the same long start, ".repeat(20);
+    for (streamed, published) in [("a", "b"), ("b", "c"), ("e", "d"), ("ab", "ba")] {
+        let (mut receiver, published) = (Receiver::new(PATIENCE), format!("{long}{published}"));
+        receiver.chunk(Instant::now(), "s", 0, &format!("{long}{streamed}"));
+        assert_eq!(receiver.publish(Some("s"), &published), Some(Replace(&published)));
+    }
+}
+
+#[test]
+fn an_empty_publish_silences_the_chunks() {
+    let mut receiver = Receiver::new(PATIENCE);
+    receiver.chunk(Instant::now(), "s", 0, "a");
+    assert_eq!(receiver.publish(Some("s"), ""), Some(Silence));
+}
+
+#[test]
 fn each_stream_has_a_deadline_that_its_chunks_renew() {
     let (mut receiver, start) = (Receiver::new(PATIENCE), Instant::now());
     let at = |seconds| start + Duration::from_secs(seconds);

@@ -280,3 +280,28 @@ fn plain_speech_drives_the_same_stream() {
     assert_eq!(stream.end(&mut host, Delivered), None);
     assert_eq!(host.log(), ["a/room 0 Hi", "a/room 1  all", "a/room complete Hi all"]);
 }
+
+#[test]
+fn a_last_chunk_that_finds_no_room_cancels_the_stream_and_its_publish() {
+    let mut host = Host::new();
+    let mut call = host.write(&[r#"{"channelId":"room","serverId":"a","content":"one"#]);
+    (host.answer, host.makes_room) = (Sent::Full, false);
+    call.push(r#" two"}"#, &mut host);
+    assert!(host.dispatch(call, Delivered).error.is_some());
+    assert_eq!(host.log(), ["a/room 0 one", "a/room cancel"]);
+}
+
+#[test]
+fn a_publish_aimed_elsewhere_is_refused_at_once() {
+    let mut host = Host::new();
+    let mut call = host.write(&[r#"{"channelId":"room","serverId":"a","content":"one"}"#]);
+    assert_eq!(call.aim(&mut host, &"a/hall".to_owned(), true, "one"), Err(Refusal::Elsewhere));
+}
+
+#[test]
+fn a_text_that_ends_up_empty_takes_no_more() {
+    let (mut host, mut stream) = (Host::new(), Stream::new("c"));
+    assert_eq!(stream.aim(&mut host, &"a/room".to_owned(), true, ""), Ok(()));
+    stream.push("late", &mut host);
+    assert_eq!(host.wire, []);
+}
