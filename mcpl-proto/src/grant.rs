@@ -69,12 +69,11 @@ impl Grant {
             let old = self.feature_sets.get(name)?;
             let uses = old.uses.as_ref().zip(new.uses.as_ref());
             let uses = uses.map(|(old, new)| new.iter().copied().filter(|used| old.contains(used)).collect());
-            let selected = old.selected && new.selected;
             // A set that is off on either side keeps that side's reason.
             let set = match (self.judge(old), next.judge(new)) {
-                (Err(_), _) => FeatureSet { selected, ..old.clone() },
-                (_, Err(_)) => FeatureSet { selected, ..new.clone() },
-                _ => FeatureSet { uses, selected },
+                (Err(_), _) => old.clone(),
+                (_, Err(_)) => new.clone(),
+                _ => FeatureSet { uses, selected: true },
             };
             Some((name.clone(), set))
         });

@@ -125,3 +125,36 @@ proptest! {
         prop_assert_eq!(from_raw::<OutgoingChunk>(&params).unwrap().delta, text);
     }
 }
+
+#[test]
+fn a_frame_may_be_exactly_as_large_as_the_limit() {
+    let line = |bytes: usize| format!(r#"{{"method":"a"}}{}"#, " ".repeat(bytes - 14));
+    assert_eq!(decode(line(32 << 20), 1 << 20), ["call - a {}"]);
+    assert_eq!(decode(line((32 << 20) + 1), 1 << 20), ["bad call - TooLarge"]);
+
+    let envelope = encode_notification("", &()).unwrap().len();
+    assert!(encode_notification(&"m".repeat(MAX_FRAME_BYTES - envelope), &()).is_ok());
+    assert_eq!(encode_notification(&"m".repeat(MAX_FRAME_BYTES - envelope + 1), &()), Err(Fault::TooLarge));
+}
+
+#[test]
+fn a_refused_frame_keeps_its_id_among_long_strings_and_spaces() {
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    let id = "i".repeat(1024);
+    let (escapes, spaces) = (r"\\".repeat(600), " ".repeat(1 << 20));
+    let line = format!(r#"{{"a":"x{escapes}","method":"a",{spaces}"params":{deep},"id":"{id}"}}"#);
+    assert_eq!(decode(line, 1 << 16), [format!("bad call \"{id}\" TooDeep")]);
+    let after_entries = format!(r#"{{"params":[{}0],"deep":{deep},"method":"a","id":4}}"#, "0,".repeat(1 << 19));
+    assert_eq!(decode(after_entries, 1 << 16), ["bad call 4 TooDeep"]);
+}
+
+#[test]
+fn the_deepest_frame_may_have_more_brackets_than_levels() {
+    let nest = "[".repeat(MAX_DEPTH - 1) + &"]".repeat(MAX_DEPTH - 1);
+    assert!(decode(format!(r#"{{"method":"a","params":{nest},"more":[]}}"#), 50)[0].starts_with("call"));
+}
+
+#[test]
+fn a_lone_surrogate_may_follow_another_escape() {
+    assert_eq!(decode(r#"{"method":"a","params":["\n\ud83d"]}"#, 50), [r#"call - a ["\n\ufffd"]"#]);
+}

@@ -2,5 +2,6 @@
 
 mod frames;
 mod grants;
+mod manifests;
 mod types;
 mod vectors;

@@ -116,3 +116,27 @@ fn an_mcpl_address_is_always_tls_and_never_repaired() {
         assert_eq!(McplUri::parse(text).err(), Some(fault), "{text}");
     }
 }
+
+#[test]
+fn an_error_keeps_its_code_and_data() {
+    assert_eq!(RpcError::denied(Capability::Tools).data, Some(json!({"capability": "tools"})));
+    assert_eq!(RpcError::method_not_found("m").code, Some(-32601));
+    assert_eq!(Fault::TooDeep.to_error().code, Some(-32600));
+    assert_eq!(RpcError::from(json!({"message": "no", "data": 1})).data, Some(json!(1)));
+    assert_eq!(RpcError::from(json!({"why": "no"})).message, r#"{"why":"no"}"#);
+}
+
+#[test]
+fn error_codes_are_those_that_servers_expect() {
+    use code::*;
+    assert_eq!([FEATURE_SET_NOT_ENABLED, CAPABILITY_DENIED, UNKNOWN_FEATURE_SET], [-32001, -32002, -32003]);
+    assert_eq!([CHECKPOINT_NOT_FOUND, CHANNEL_NOT_PERMITTED, UNSUPPORTED_PROTOCOL_VERSION], [-32005, -32017, -32022]);
+    assert_eq!([UNKNOWN_CHANNEL, CHANNEL_OPEN_FAILED], [-32023, -32024]);
+}
+
+#[test]
+fn text_is_found_in_a_block_and_in_an_origin() {
+    assert_eq!(Content::text("hi").as_text(), Some("hi"));
+    let event = PushEvent { origin: Some(json!({"threadId": "t", "channelName": 7})), ..Default::default() };
+    assert_eq!([event.origin_text("threadId"), event.origin_text("channelName")], [Some("t"), None]);
+}
