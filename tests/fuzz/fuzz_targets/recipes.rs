@@ -8,14 +8,25 @@ use arbitrary::{Result, Unstructured};
 
 use crate::recipe::{Environment, Recipe};
 
+#[allow(unused_imports)]
 #[path = "../../../host-cli/src/recipe/mod.rs"]
 mod recipe;
 
 /// The real module remembers every secret for the life of the process.
 mod secrets {
     pub fn conceal(_: &str, _: &str) {}
-    pub fn conceal_if_credential(_: &str, _: &str) {}
-    pub fn conceal_credentials_in(_: &mcpl_transport::Endpoint) {}
+
+    pub fn conceal_if_credential(_: &str, _: &str) -> bool {
+        false
+    }
+
+    pub fn conceal_credentials_in(_: &mcpl_transport::Endpoint) -> Vec<String> {
+        Vec::new()
+    }
+
+    pub fn redact(text: &str) -> String {
+        text.replace(super::SECRET, "${SECRET}")
+    }
 }
 
 const SECRET: &str = "s3cr3t-0f-the-environment";
