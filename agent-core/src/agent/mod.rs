@@ -37,6 +37,7 @@ use self::crashes::Begun;
 pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 pub(crate) use self::gate::{Streams, barge_in};
+#[cfg(feature = "sqlite")]
 pub(crate) use self::history::Row;
 use self::inbox::Inbox;
 use self::journal::Journal;

@@ -142,3 +142,16 @@ async fn a_stream_is_unknown_once_interrupted_long_past_or_on_a_new_connection()
     server.deliver(heard("spec_65.0", 1)).await;
     assert!(world.model.try_asked().await.is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_older_stream_is_forgotten_once_more_than_a_mebibyte_is_remembered() {
+    for (bytes, is_remembered) in [(1 << 20, true), ((1 << 20) + 1, false)] {
+        let (world, server) = stage_with(|config| config.agents[0].context.tokens = 10_000_000).await;
+        let call = begin(&world, &server).await;
+        call.write(&format!("{OPENING}{}{CLOSING}", "x".repeat(bytes))).await;
+        let call = call.begin_call("c2", PUBLISH);
+        call.write(&format!("{OPENING}Hel")).await;
+        server.deliver(heard("spec_c1", 1)).await;
+        assert_eq!(call.is_aborted(), is_remembered);
+    }
+}

@@ -66,6 +66,7 @@ async fn a_server_that_stays_stalled_fails_the_publish_and_later_reads_a_cancel(
     server.set_reading(true).await;
     assert_eq!(server.posts(), [""; 0]);
     assert_eq!(server.speech().last().unwrap(), "cancel");
+    assert!(!streamed(&server).ends_with("lo"), "text was streamed for a publish that had already failed");
     assert_says(&request.news(), &["[early-speech]", "Hel000"]);
 }
 
@@ -101,4 +102,34 @@ async fn a_connection_that_dies_while_its_task_waits_for_the_disk_does_not_hang_
     finish_word(call).await;
     store.set(Disk::Working).await;
     assert_heard(&next_news(&world).await, "Hell");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_while_a_publish_waits_for_the_disk_cancels_it_whether_or_not_the_disk_returns() {
+    for disk in [Disk::Working, Disk::Stalled] {
+        let store = Arc::new(TestStore::default());
+        let shared = store.clone();
+        let (mut world, server) = stage_with(move |config| config.store = shared.clone()).await;
+        let call = mid_word(&world, &server).await;
+        call.write(&format!("lo{CLOSING}")).await;
+        store.set(Disk::Stalled).await;
+        call.end().await;
+        let stopping = world.stop(Some(std::time::Duration::from_secs(1))).await;
+        store.set(disk).await;
+        stopping.await.unwrap();
+        assert_eq!(server.speech(), ["chunk Hel", "chunk lo", "cancel"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_a_stop_cuts_off_still_completes_its_ordinary_stream() {
+    let (mut world, server) = stage().await;
+    server.say("text", "Talk to me").await;
+    let call = world.model.asked().await.text("One").call("think", json!({"content": "more"}));
+    call.end().await;
+    server.hold("channels/publish");
+    world.model.asked().await.say("Two").await;
+    world.stop(Some(std::time::Duration::from_secs(1))).await.await.unwrap();
+    let ends = server.got("channels/outgoing/complete");
+    assert_eq!(Vec::from_iter(ends.iter().map(|end| &end["content"][0]["text"])), ["One"]);
 }
