@@ -1,10 +1,5 @@
-//! Runs LLM agents in MCPL channels: turns, tools, modules, models and storage.
-//!
-//! A [`Host`] joins agents to servers. It is given a [`model::Model`] for each agent, a [`store::Store`], and any
-//! [`Module`]s. It knows nothing of terminals, recipes or HTTP serving. The bundled providers and the SQLite store are
-//! behind the default features `providers` and `sqlite`.
-//!
-//! `examples/embed.rs` is a whole program with a module of its own.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
 
 pub mod model;
 #[cfg(feature = "providers")]
