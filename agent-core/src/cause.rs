@@ -12,8 +12,11 @@ use crate::store::MessageId;
 /// One thing that woke an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
+    /// What kind of wake it is.
     pub reason: Reason,
+    /// Who sent it.
     pub source: Source,
+    /// When it arrived.
     pub timestamp: Timestamp,
     /// The stored message that it brought, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -22,12 +25,14 @@ pub struct Cause {
     pub(crate) standing: Standing,
 }
 
+/// What kind of thing woke an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// A message, an event or a task.
     Message,
+    /// A heartbeat, whose plain speech has no channel.
     Heartbeat,
     /// A heartbeat whose turn says nothing.
     SilentTick,
@@ -37,6 +42,7 @@ pub enum Reason {
     Unstick,
     /// The timer of a `skip_reply`, which any other wake cancels.
     SelfWake,
+    /// A sleep ran its length.
     SleepEnded,
     /// The host has news, such as the end of a tune-out.
     Notice,
@@ -44,6 +50,7 @@ pub enum Reason {
     Bounce,
     /// The last turn asked for another with `!`.
     Asked,
+    /// The host lets the agent go on unasked.
     AutoContinue,
 }
 
@@ -52,11 +59,22 @@ pub enum Reason {
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     /// A module in the host's process, which speaks for the operator.
-    Module { name: String },
+    Module {
+        /// The module's name.
+        name: String,
+    },
     /// A server's `channels/incoming`.
-    Channel { server: Arc<str> },
+    Channel {
+        /// The server's id.
+        server: Arc<str>,
+    },
     /// A server's `push/event`.
-    Push { server: Arc<str>, feature_set: String },
+    Push {
+        /// The server's id.
+        server: Arc<str>,
+        /// The feature set in whose name it pushed.
+        feature_set: String,
+    },
     /// The host itself.
     Host,
 }
@@ -89,6 +107,7 @@ pub(crate) struct Topic<'a> {
 pub struct OpenedBy(Vec<Cause>);
 
 impl OpenedBy {
+    /// Every cause, in order.
     pub fn causes(&self) -> &[Cause] {
         &self.0
     }
@@ -113,6 +132,7 @@ impl OpenedBy {
         matches!(&self.origin().source, Source::Module { name: opener } if opener == name)
     }
 
+    /// A turn with one cause.
     pub fn new(cause: Cause) -> Self {
         Self(vec![cause])
     }

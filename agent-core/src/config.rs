@@ -15,13 +15,17 @@ use crate::wake::Rules;
 /// One agent. Its name keys its history in the store.
 #[derive(Clone)]
 pub struct AgentConfig {
+    /// Unique in the host.
     pub name: String,
+    /// The model that writes its responses.
     pub model: Arc<dyn Model>,
+    /// Its standing instructions.
     pub system_prompt: String,
     /// Where text outside tool calls goes.
     pub routing: Mode,
     /// Where speech goes in [`Mode::Locked`], until the agent chooses: a channel's name, or `drafts`.
     pub prose_lock: Option<String>,
+    /// How a turn's default channel is chosen.
     pub locus_rule: LocusRule,
     /// The name of the channel for a turn that the agent's own timer began.
     pub unprompted_channel: Option<String>,
@@ -37,7 +41,9 @@ pub struct AgentConfig {
     pub subconscious: Option<Subconscious>,
     /// Offers `subagent_spawn`.
     pub subagents: bool,
+    /// What keeps it from running on by itself.
     pub limits: Limits,
+    /// How much history it is shown.
     pub context: ContextBudget,
     /// Which messages wake the agent.
     pub wake: Arc<Rules>,
@@ -59,9 +65,11 @@ pub struct AgentConfig {
 /// The reader of tuned-out channels: an ephemeral run with a prompt of its own, and three tools at most.
 #[derive(Clone, Default)]
 pub struct Subconscious {
+    /// Its standing instructions.
     pub system_prompt: String,
     /// `None` is the agent's own.
     pub model: Option<Arc<dyn Model>>,
+    /// Whether it may post in the channel that it reads.
     pub allow_channel_speech: bool,
 }
 
@@ -73,10 +81,12 @@ pub struct Limits {
     /// After this many turns with no outside cause, each further one waits at least `slow_self_wake`. After ten times
     /// as many, no timer is set.
     pub self_wakes: u32,
+    /// The least wait once `self_wakes` is reached.
     pub slow_self_wake: Duration,
     /// After this many turns in a row in one channel that only bots opened, bots stop waking the agent there, until
     /// a person writes or `bot_rest` has passed.
     pub bot_turns: u32,
+    /// How long bots cannot wake it once `bot_turns` is reached.
     pub bot_rest: Duration,
     /// Input and output tokens in one day of the agent's time zone. From 80% of it only addressed messages and the
     /// operator wake the agent, and from 100% only the operator.
@@ -97,6 +107,7 @@ impl Default for Limits {
 }
 
 impl AgentConfig {
+    /// The defaults for everything else.
     pub fn new(name: impl Into<String>, model: Arc<dyn Model>) -> Self {
         Self {
             name: name.into(),
@@ -154,6 +165,7 @@ impl Default for ContextBudget {
 
 /// One MCPL or MCP server.
 pub struct ServerConfig {
+    /// How to reach it, and what it may do.
     pub spec: ServerSpec,
     /// The model sees the server's tools as `<tool_prefix>--<tool>`.
     pub tool_prefix: String,
@@ -166,6 +178,7 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
+    /// The defaults for everything else.
     pub fn new(spec: ServerSpec) -> Self {
         let tool_prefix = format!("mcpl--{}", spec.id);
         Self {
@@ -183,10 +196,12 @@ impl ServerConfig {
 pub struct ToolFilter {
     /// `None` allows every tool; an empty list allows none.
     pub allow: Option<Vec<String>>,
+    /// Tools that are refused even if allowed.
     pub deny: Vec<String>,
 }
 
 impl ToolFilter {
+    /// Whether the tool passes.
     pub fn allows(&self, tool: &str) -> bool {
         self.allow.as_ref().is_none_or(|allow| any_matches(allow, tool)) && !any_matches(&self.deny, tool)
     }

@@ -32,20 +32,28 @@ pub struct Handle {
 /// A message from a module to an agent.
 #[derive(Clone, Debug)]
 pub struct Post {
+    /// The sender's name.
     pub module: String,
+    /// Who the agent is told wrote it.
     pub author: String,
+    /// The words.
     pub text: String,
+    /// `None` is the primary agent.
     pub agent: Option<String>,
     /// If not, the agent reads it during its next turn.
     pub wakes: bool,
 }
 
+/// Why a running host did not do as asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HostError {
+    /// No agent has this name.
     #[error("there is no agent named {0:?}")]
     NoSuchAgent(String),
+    /// An agent has this name already.
     #[error("there is already an agent named {0:?}")]
     NameTaken(String),
+    /// The store failed.
     #[error("the store failed: {0}")]
     Store(#[from] StoreError),
 }
@@ -54,27 +62,39 @@ pub enum HostError {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// Whether the operator has paused the host.
     pub is_paused: bool,
     /// The configured and derived agents, then the conversation forks.
     pub agents: Vec<AgentStatus>,
+    /// Every configured server.
     pub servers: Vec<ServerStatus>,
 }
 
+/// How things stand with one agent.
 #[derive(Clone, Debug, Serialize)]
 pub struct AgentStatus {
+    /// The agent's name.
     pub name: String,
+    /// Its model's id.
     pub model: String,
+    /// Where its plain speech goes.
     pub routing: prose_routing::Mode,
+    /// What it is doing.
     #[serde(flatten)]
     pub activity: Activity,
 }
 
+/// How things stand with one server.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerStatus {
+    /// The server's id.
     pub id: String,
+    /// Whether it has a connection now.
     pub is_connected: bool,
+    /// How many tools it offers.
     pub tools: usize,
+    /// The paths of the capabilities that it holds.
     pub granted: Vec<&'static str>,
 }
 
@@ -127,6 +147,7 @@ impl Handle {
         }
     }
 
+    /// How things stand now.
     pub fn status(&self) -> Status {
         let agent = |port: Arc<Port>| {
             let (config, activity) = (&port.config, port.activity.borrow().clone());

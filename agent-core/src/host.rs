@@ -24,11 +24,15 @@ const CLOSE_BOUND: Duration = Duration::from_millis(1500);
 
 /// Everything that a host is made of.
 pub struct HostConfig {
+    /// Where everything that outlasts a restart is kept.
     pub store: Arc<dyn Store>,
     /// The first is the primary agent.
     pub agents: Vec<AgentConfig>,
+    /// The servers to connect to.
     pub servers: Vec<ServerConfig>,
+    /// Parts of the embedding program that are offered the agents' speech.
     pub modules: Vec<Arc<dyn Module>>,
+    /// The source of the time of day.
     pub clock: Clock,
 }
 
@@ -39,10 +43,13 @@ pub struct Host {
     closing: watch::Sender<()>,
 }
 
+/// Why a host did not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
+    /// The configuration cannot work, for this reason.
     #[error("{0}")]
     Config(String),
+    /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -97,6 +104,7 @@ impl Host {
         Ok(host)
     }
 
+    /// A way to reach the host from any task.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }

@@ -28,15 +28,20 @@ pub(crate) struct Destination {
 /// A stored message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
+    /// Where and when it came from.
     pub cause: Cause,
+    /// Its text and images.
     pub content: Vec<Part>,
+    /// Who wrote it, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<Author>,
     /// The server's id for the message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external_id: Option<String>,
+    /// Its tags, with those that they imply.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub tags: BTreeSet<String>,
+    /// Whatever else its server said of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Value>,
     /// Why a server's message does or does not wake the agent. The operator's and the host's own have none.

@@ -38,8 +38,11 @@ pub trait Model: Send + Sync + 'static {
 /// A whole response that holds only text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Completion {
+    /// The words.
     pub text: String,
+    /// Why the response ended.
     pub stop: Stop,
+    /// The tokens that it cost.
     pub usage: Usage,
 }
 
@@ -54,26 +57,34 @@ pub trait Conversation: Send + Sync {
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>>;
 }
 
+/// Which model this is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelInfo {
+    /// What the provider calls it.
     pub id: String,
+    /// Who serves it.
     pub vendor: String,
+    /// The most tokens that it takes.
     pub context_window: u64,
 }
 
 /// The part of a request that stays fixed for a whole conversation.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Prompt {
+    /// The system prompt.
     pub system: String,
+    /// The tools that the model may call.
     pub tools: Vec<ToolDefinition>,
     /// A ceiling below the model's configured one.
     pub max_tokens: Option<u32>,
 }
 
+/// A tool as a model is shown it.
 #[derive(Clone, Debug, Serialize)]
 pub struct ToolDefinition {
     /// Matches `^[a-zA-Z0-9_-]{1,64}$`.
     pub name: String,
+    /// What the model is told that it does.
     pub description: String,
     /// Raw, because a model writes arguments in the order in which it is shown them.
     pub schema: Box<RawValue>,
@@ -85,19 +96,32 @@ pub struct ToolDefinition {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
+    /// Messages and notices.
     User(Vec<Part>),
+    /// One response.
     Assistant(Vec<Block>),
-    ToolResult { call_id: String, content: Vec<Part>, is_error: bool },
+    /// The result of one call.
+    ToolResult {
+        /// The call that this answers.
+        call_id: String,
+        /// What the tool gave.
+        content: Vec<Part>,
+        /// Whether it failed.
+        is_error: bool,
+    },
 }
 
 /// Content from the user's side.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
+    /// Plain text.
     Text(String),
-    /// `data` is base64.
+    /// A picture, with its `data` in base64.
     Image {
+        /// Such as `image/png`.
         media_type: String,
+        /// The content, encoded as its type says.
         data: String,
     },
 }
@@ -106,49 +130,70 @@ pub enum Part {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Block {
+    /// Plain text.
     Text(String),
     /// `arguments` is always a JSON object.
     Call {
+        /// What the provider calls it.
         id: String,
+        /// The tool's name.
         name: String,
+        /// As the model wrote them.
         arguments: Box<RawValue>,
+        /// What the provider wants back with the call.
         attached: Option<Opaque>,
     },
+    /// Thinking, which the host does not read.
     Reasoning(Opaque),
 }
 
 /// Data that a provider wants back unaltered, such as signed thinking. Other providers skip it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Opaque {
+    /// Which provider's it is.
     pub format: String,
+    /// The content, encoded as its type says.
     pub data: Box<RawValue>,
 }
 
 /// A step of a response. `block` numbers the response's blocks, rising in the order in which they were written.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// Plain text.
     Text {
+        /// The block that it belongs to.
         block: usize,
+        /// The words.
         text: String,
     },
     /// `id` is unique in the response and matches `^[a-zA-Z0-9_-]{1,64}$`.
     CallStarted {
+        /// The block that it belongs to.
         block: usize,
+        /// What the provider calls it.
         id: String,
+        /// The tool's name.
         name: String,
     },
     /// Raw argument text, which may split an escape.
     Arguments {
+        /// The block that it belongs to.
         block: usize,
+        /// The next part of the arguments.
         fragment: String,
     },
     /// Attaches to the call at `block`, or else is a whole reasoning block of its own.
     Opaque {
+        /// The block that it belongs to.
         block: usize,
+        /// The data.
         opaque: Opaque,
     },
+    /// The last event of a response.
     Finished {
+        /// Why the response ended.
         stop: Stop,
+        /// The tokens that it cost.
         usage: Usage,
     },
 }
@@ -168,12 +213,16 @@ pub enum Stop {
     Other(String),
 }
 
+/// Tokens spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// All input, cached or not.
     pub input_tokens: u64,
+    /// Input that came from the cache.
     pub cache_read_tokens: u64,
+    /// Input that was added to the cache.
     pub cache_write_tokens: u64,
+    /// All output.
     pub output_tokens: u64,
 }
 
@@ -202,6 +251,7 @@ impl From<ModelInfo> for mcpl_proto::ModelInfo {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
+    /// Whether to try again.
     pub kind: ErrorKind,
     /// For the operator: what happened and what to do. It holds no secret.
     pub message: String,
@@ -209,6 +259,7 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
 }
 
+/// What, if anything, may cure a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// Another attempt may work.

@@ -19,6 +19,7 @@ const SLOW_CALL: Duration = Duration::from_millis(100);
 ///
 /// The agent's task calls these methods, so they should only enqueue. A panic is caught and logged.
 pub trait Module: Send + Sync + 'static {
+    /// The name that its posts carry, and by which it knows the turns that it opened.
     fn name(&self) -> &str;
 
     /// Offers a finished piece of plain speech, once, before any post. A module that showed it names the place, and
@@ -55,8 +56,10 @@ pub trait Module: Send + Sync + 'static {
     }
 }
 
+/// A step in the plain speech of a response that is being written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writing<'a> {
+    /// More of its text.
     Text(&'a str),
     /// The response is whole; its pieces are offered next.
     Finished,
@@ -67,7 +70,9 @@ pub enum Writing<'a> {
 /// Which turn speech belongs to, and what opened it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TurnContext {
+    /// The turn's id, as in traces.
     pub turn_id: String,
+    /// Its causes.
     pub opened_by: OpenedBy,
 }
 

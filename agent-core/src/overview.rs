@@ -13,6 +13,7 @@ use crate::store::decode;
 /// Some of the registered channels, ordered by server and id.
 #[derive(Clone, Debug, Serialize)]
 pub struct ChannelPage {
+    /// Ordered by server and id.
     pub channels: Vec<ChannelStatus>,
     /// How many match, on all pages.
     pub total: usize,
@@ -24,12 +25,14 @@ pub struct ChannelPage {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ChannelStatus {
+    /// The server and channel.
     #[serde(flatten)]
     pub id: ChannelRef,
     /// At most its first 200 characters.
     pub label: String,
     /// `None` if the server declared none.
     pub direction: Option<Direction>,
+    /// Whether the host wants it open.
     pub desired: Desired,
     /// Whether the server has confirmed it open.
     pub is_open: bool,
@@ -38,10 +41,15 @@ pub struct ChannelStatus {
 /// Words that an agent has neither sent nor dismissed.
 #[derive(Clone, Debug, Serialize)]
 pub struct OpenDraft {
+    /// The name of the agent that wrote them.
     pub agent: String,
+    /// What the `drafts` tool calls them.
     pub id: String,
+    /// The words.
     pub text: String,
+    /// Why they were kept.
     pub reason: prose_routing::Reason,
+    /// Whether they may have been posted.
     pub state: DraftState,
     /// Where they were aimed.
     pub destination: Option<ChannelRef>,

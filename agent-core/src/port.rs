@@ -76,7 +76,9 @@ pub struct Activity {
     pub waiting: usize,
     /// Wakes whose turns failed for good. A new message there, an unstick or a restart takes them up.
     pub parked: usize,
+    /// When its sleep ends, if it sleeps.
     pub asleep_until: Option<jiff::Timestamp>,
+    /// Drafts that are held or unconfirmed.
     pub open_drafts: usize,
     /// The last ring that left nothing to do.
     #[serde(skip)]

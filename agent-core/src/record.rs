@@ -12,9 +12,11 @@ use crate::store::MessageId;
 /// One turn of any agent. An ephemeral run's messages are not stored, so its record names none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnRecord {
+    /// The agent's name.
     pub agent: String,
     /// Owns the agent's history and drafts in the store. A replacement under the same name has another.
     pub incarnation: String,
+    /// The turn's id, as in traces.
     pub turn_id: String,
     /// A follow-on turn has its own cause first, then those of the turn that it follows.
     pub causes: Vec<Cause>,
@@ -22,7 +24,9 @@ pub struct TurnRecord {
     pub wakes: Vec<MessageId>,
     /// Those that it put in the agent's history, whether or not they woke it.
     pub read: Vec<MessageId>,
+    /// The routing mode that was in force.
     pub mode: Mode,
+    /// What kind of turn it was.
     pub kind: TurnKind,
     /// Plain speech and sends, in order.
     pub speech: Vec<Speech>,
@@ -30,13 +34,17 @@ pub struct TurnRecord {
     pub tools: Vec<String>,
     /// What the host told the agent about its responses, before the receipt.
     pub notices: Vec<String>,
+    /// What the agent was told of its speech at the end.
     pub receipt: Option<String>,
+    /// How it ended.
     pub ending: TurnEnding,
     /// Why another turn carries on from this one, if one does.
     pub follow_on: Option<Reason>,
     /// How often the provider refused, and the host set an exchange aside.
     pub rewinds: u32,
+    /// The tokens that it cost.
     pub usage: Usage,
+    /// When each thing first happened.
     pub timings: Timings,
 }
 
@@ -49,7 +57,9 @@ pub struct Speech {
     pub text: String,
     /// Where they were aimed, whether or not they went there.
     pub destination: Option<Place>,
+    /// What became of them.
     pub fate: SpeechFate,
+    /// Why, in words.
     pub reason: Option<String>,
     /// The server's id for the post.
     pub post_id: Option<String>,
@@ -64,8 +74,10 @@ pub struct Speech {
 /// A channel, and the thread in it where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
+    /// The server and channel.
     #[serde(flatten)]
     pub channel: ChannelRef,
+    /// The thread, if not the channel's root.
     pub thread: Option<String>,
     /// What the host called the channel at the time.
     pub name: String,
@@ -77,6 +89,7 @@ pub struct Place {
 pub enum SpeechFate {
     /// They are on their way. Only a running turn has these.
     Sending,
+    /// The server confirmed the post.
     Delivered,
     /// They went to a server that never confirms.
     SentUnconfirmed,
@@ -88,6 +101,7 @@ pub enum SpeechFate {
     Held,
     /// Their target was no good.
     Bounced,
+    /// The agent kept them to itself.
     Private,
     /// They are an ephemeral run's result.
     Returned,
@@ -106,6 +120,7 @@ pub enum TurnEnding {
     /// It has not. If the host has stopped, the next run finishes it.
     #[default]
     Running,
+    /// The model finished.
     Completed,
     /// By `skip_reply`.
     Skipped,
@@ -113,10 +128,13 @@ pub enum TurnEnding {
     ByTool,
     /// By a refusal, or a limit on tokens or rounds.
     CutOff,
+    /// It was stopped from outside.
     Interrupted,
     /// With no `retry_at`, its wakes are parked.
     Failed {
+        /// Why, in words.
         reason: String,
+        /// When its wakes are taken up again.
         retry_at: Option<Timestamp>,
     },
 }
@@ -128,6 +146,7 @@ pub struct Timings {
     pub message: Timestamp,
     /// The model was asked.
     pub request: Option<Timestamp>,
+    /// The model began to answer.
     pub first_token: Option<Timestamp>,
     /// Early speech left for a server.
     pub first_chunk: Option<Timestamp>,

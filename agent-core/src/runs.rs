@@ -23,10 +23,13 @@ pub const RUN_TIMEOUT: Duration = Duration::from_secs(600);
 /// Why an ephemeral run gave no answer. What it had posted stands.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RunError {
+    /// No agent has this name.
     #[error("there is no agent named {0:?}")]
     NoSuchAgent(String),
+    /// It took longer than this.
     #[error("the run was stopped at its limit of {} s", .0.as_secs())]
     TimedOut(Duration),
+    /// Its turn failed, for this reason.
     #[error("the run failed: {0}")]
     Failed(String),
 }

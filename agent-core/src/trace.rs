@@ -14,57 +14,154 @@ use crate::model::Usage;
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Trace {
+    /// A turn began.
     #[serde(rename = "inference:started")]
-    InferenceStarted { conversation_id: String, turn_id: String },
+    InferenceStarted {
+        /// The agent's name.
+        conversation_id: String,
+        /// The turn's id.
+        turn_id: String,
+    },
+    /// A turn ended well.
     #[serde(rename = "inference:completed")]
-    InferenceCompleted { conversation_id: String, turn_id: String, usage: Usage },
+    InferenceCompleted {
+        /// The agent's name.
+        conversation_id: String,
+        /// The turn's id.
+        turn_id: String,
+        /// The tokens that it cost.
+        usage: Usage,
+    },
+    /// A turn failed.
     #[serde(rename = "inference:failed")]
-    InferenceFailed { conversation_id: String, turn_id: String, reason: String },
+    InferenceFailed {
+        /// The agent's name.
+        conversation_id: String,
+        /// The turn's id.
+        turn_id: String,
+        /// Why, in words.
+        reason: String,
+    },
+    /// A tool call ended.
     #[serde(rename = "tool:completed")]
-    ToolCompleted { conversation_id: String, tool: String, is_error: bool },
+    ToolCompleted {
+        /// The agent's name.
+        conversation_id: String,
+        /// The tool's name.
+        tool: String,
+        /// Whether it failed.
+        is_error: bool,
+    },
     /// A post that the server confirmed.
     #[serde(rename = "mcpl:speech-routed")]
     SpeechRouted {
+        /// The agent's name.
         conversation_id: String,
+        /// The server's id.
         server_id: Arc<str>,
+        /// The server's id for the channel.
         channel_id: Arc<str>,
+        /// Always true.
         delivered: bool,
+        /// The post's length in characters.
         text_len: usize,
+        /// The server's id for the post.
         #[serde(skip_serializing_if = "Option::is_none")]
         message_id: Option<String>,
     },
     /// Any other end to a post. `outcome` is `failed` or `unknown`.
     #[serde(rename = "mcpl:speech-route-failed")]
     SpeechRouteFailed {
+        /// The agent's name.
         conversation_id: String,
+        /// The server's id.
         server_id: Arc<str>,
+        /// The server's id for the channel.
         channel_id: Arc<str>,
+        /// `failed` or `unknown`.
         outcome: &'static str,
+        /// Why, in words.
         reason: String,
+        /// Whatever else the server said.
         #[serde(skip_serializing_if = "Option::is_none")]
         detail: Option<Value>,
     },
     /// A piece had no channel, and no module showed it.
     #[serde(rename = "mcpl:speech-undeliverable")]
-    SpeechUndeliverable { conversation_id: String, turn_id: String },
+    SpeechUndeliverable {
+        /// The agent's name.
+        conversation_id: String,
+        /// The turn's id.
+        turn_id: String,
+    },
+    /// A channel became known from a push.
     #[serde(rename = "mcpl:channel-lazy-registered")]
-    ChannelLazyRegistered { server_id: Arc<str>, channel_id: Arc<str> },
+    ChannelLazyRegistered {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// The server's id for the channel.
+        channel_id: Arc<str>,
+    },
+    /// An agent's words opened a channel.
     #[serde(rename = "mcpl:channel-opened-by-send")]
-    ChannelOpenedBySend { server_id: Arc<str>, channel_id: Arc<str> },
+    ChannelOpenedBySend {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// The server's id for the channel.
+        channel_id: Arc<str>,
+    },
+    /// A server opened another channel than the one asked for.
     #[serde(rename = "mcpl:channel-open-substituted")]
-    ChannelOpenSubstituted { server_id: Arc<str>, channel_id: Arc<str>, opened: String },
+    ChannelOpenSubstituted {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// The server's id for the channel.
+        channel_id: Arc<str>,
+        /// The id of the channel that it opened.
+        opened: String,
+    },
+    /// A server did not open or close a channel as asked.
     #[serde(rename = "mcpl:channel-reconcile-failed")]
-    ChannelReconcileFailed { server_id: Arc<str>, channel_id: Arc<str>, reason: String },
+    ChannelReconcileFailed {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// The server's id for the channel.
+        channel_id: Arc<str>,
+        /// Why, in words.
+        reason: String,
+    },
     /// Bots no longer wake the agent in this channel.
     #[serde(rename = "wake:bot-loop")]
-    BotLoop { conversation_id: String, server_id: Arc<str>, channel_id: Arc<str> },
+    BotLoop {
+        /// The agent's name.
+        conversation_id: String,
+        /// The server's id.
+        server_id: Arc<str>,
+        /// The server's id for the channel.
+        channel_id: Arc<str>,
+    },
     /// The receipt for a new manifest.
     #[serde(rename = "mcpl:manifest-changed")]
-    ManifestChanged { server_id: Arc<str>, impacts: Vec<Impact> },
+    ManifestChanged {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// What the change means under the policy.
+        impacts: Vec<Impact>,
+    },
+    /// A server has its grant and has listed its tools.
     #[serde(rename = "mcpl:server-ready")]
-    ServerReady { server_id: Arc<str> },
+    ServerReady {
+        /// The server's id.
+        server_id: Arc<str>,
+    },
+    /// A server's connection ended or could not be made.
     #[serde(rename = "mcpl:server-disconnected")]
-    ServerDisconnected { server_id: Arc<str>, reason: String },
+    ServerDisconnected {
+        /// The server's id.
+        server_id: Arc<str>,
+        /// Why, in words.
+        reason: String,
+    },
 }
 
 /// A value that a server, model or module chose, as one field of a log line: bare if plain, else a JSON string in

@@ -35,6 +35,7 @@ use crate::model::{ModelInfo, Prompt};
 /// Which model to use, where, and how.
 #[derive(Clone)]
 pub struct ProviderConfig {
+    /// The provider's id for the model.
     pub model: String,
     /// The provider's path is appended to this. A user name, password or query is sent, and never shown.
     pub base_url: String,
@@ -44,20 +45,25 @@ pub struct ProviderConfig {
     pub api_key: Option<String>,
     /// The most that one response may hold.
     pub max_tokens: u32,
+    /// The most tokens that the model takes.
     pub context_window: u64,
     /// Whether to send cache markers. Anthropic only, as are the fields below.
     pub prompt_caching: bool,
+    /// How long a cached prompt lasts.
     pub cache_ttl: CacheTtl,
     /// The request's `thinking` member, sent as it is.
     pub thinking: Option<Box<RawValue>>,
+    /// The beta features to ask for.
     pub anthropic_betas: Vec<String>,
 }
 
 /// How long the provider keeps a cached prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CacheTtl {
+    /// Five minutes.
     #[serde(rename = "5m")]
     FiveMinutes,
+    /// One hour.
     #[default]
     #[serde(rename = "1h")]
     OneHour,

@@ -27,7 +27,9 @@ pub struct Archive {
 /// A finished turn, with its position in the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NumberedTurn {
+    /// Rises with each turn.
     pub number: i64,
+    /// The turn.
     #[serde(flatten)]
     pub record: TurnRecord,
 }
@@ -37,6 +39,7 @@ pub struct NumberedTurn {
 pub struct HistoryRow<'a> {
     /// Whether it takes the place of every earlier row in the model's requests.
     pub starts_window: bool,
+    /// The row as it is stored.
     pub json: &'a str,
 }
 

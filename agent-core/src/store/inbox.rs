@@ -10,7 +10,9 @@ pub(crate) const PAGE_BYTES: usize = 8 << 20;
 pub enum Lane {
     /// The operator's wakes, and the agent's own.
     Own,
+    /// Servers' wakes that address the agent.
     Addressed,
+    /// Servers' other wakes.
     Unaddressed,
     /// What the host or the operator has left for the next turn.
     Notices,
@@ -21,11 +23,15 @@ pub enum Lane {
 /// At most `most` rows that come after `after`: the newest in [`Lane::Quiet`], and the oldest in any other.
 #[derive(Clone, Copy, Debug)]
 pub struct Page {
+    /// The queue.
     pub lane: Lane,
+    /// The last message to pass over.
     pub after: MessageId,
+    /// The most rows to give.
     pub most: usize,
 }
 
+/// The answer to some [`Page`]s.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pages {
     /// Oldest first.
@@ -34,16 +40,21 @@ pub struct Pages {
     pub skipped: usize,
 }
 
+/// A message in an inbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InboxRow {
+    /// The store's number for it.
     pub id: MessageId,
+    /// The queue.
     pub lane: Lane,
     /// Whether the message is in the agent's history already.
     pub read: bool,
+    /// The encoded message.
     pub body: String,
 }
 
 impl Lane {
+    /// Every lane, most pressing first.
     pub const ALL: [Self; 5] = [Self::Own, Self::Addressed, Self::Unaddressed, Self::Notices, Self::Quiet];
 }
 

@@ -56,8 +56,10 @@ pub trait Store: Send + Sync + 'static {
     fn state(&self, owner: &str) -> Stored<Vec<(String, String)>>;
 }
 
+/// A store's answer, which comes later.
 pub type Stored<T> = BoxFuture<'static, Result<T, StoreError>>;
 
+/// Why a store could not read or write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
@@ -66,21 +68,27 @@ pub struct StoreError(pub String);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId(pub i64);
 
+/// A message on its way into an inbox.
 #[derive(Clone, Debug)]
 pub struct Arrival {
+    /// The key of the agent that it belongs to.
     pub agent: Arc<str>,
+    /// The queue that it joins.
     pub lane: Lane,
     /// Equal for two deliveries of one message.
     pub fingerprint: Option<[u8; 16]>,
     /// The server's id for the message, by which an operator looks it up.
     pub external_id: Option<String>,
+    /// The encoded message.
     pub body: String,
 }
 
 /// Something that an agent may look up for ever.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Searchable {
+    /// A stored message.
     Message(MessageId),
+    /// Any other text.
     Text(String),
 }
 
@@ -94,35 +102,79 @@ pub enum Recall {
     From(i64),
 }
 
+/// A [`Searchable`] item that was found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recalled {
+    /// Its place among the agent's items.
     pub number: i64,
+    /// Whether it is a stored message.
     pub is_message: bool,
     /// The message's body, or the text.
     pub body: String,
 }
 
+/// One change. Those of a commit are stored together or not at all.
 #[derive(Clone, Debug)]
 pub enum Write {
     /// Adds a message to an inbox.
     Admit(Arrival),
     /// Appends to an agent's history. A row that starts a window makes the earlier ones needless for requests.
-    History { agent: Arc<str>, entry: String, starts_window: bool },
+    History {
+        /// The key of the agent that it belongs to.
+        agent: Arc<str>,
+        /// The encoded row.
+        entry: String,
+        /// Whether it stands for all earlier rows.
+        starts_window: bool,
+    },
     /// Appends the record of a finished turn, to be found by any of its messages or by the id of any of its posts.
-    Ledger { agent: Arc<str>, record: String, messages: Vec<MessageId>, posts: Vec<String> },
+    Ledger {
+        /// The key of the agent that it belongs to.
+        agent: Arc<str>,
+        /// The encoded record.
+        record: String,
+        /// The messages that it is found by.
+        messages: Vec<MessageId>,
+        /// The ids of the posts that it is found by.
+        posts: Vec<String>,
+    },
     /// Adds to what an agent may look up.
-    AddSearchable { agent: Arc<str>, item: Searchable },
+    AddSearchable {
+        /// The key of the agent that it belongs to.
+        agent: Arc<str>,
+        /// What to add.
+        item: Searchable,
+    },
     /// Hides the newest of an agent's searchable items that is this text.
-    HideSearchable { agent: Arc<str>, text: String },
+    HideSearchable {
+        /// The key of the agent that it belongs to.
+        agent: Arc<str>,
+        /// The text to hide.
+        text: String,
+    },
     /// Sets a key, or with `None` removes it.
-    State { owner: Arc<str>, key: String, value: Option<String> },
+    State {
+        /// Whose key it is.
+        owner: Arc<str>,
+        /// The key.
+        key: String,
+        /// Its new value.
+        value: Option<String>,
+    },
     /// The message is now in the agent's history.
     Read(MessageId),
     /// The message needs no further turn, and leaves the inbox.
     Done(MessageId),
     /// The messages in this inbox's [`Lane::Quiet`] that come before this one are done with. An agent
     /// whose key is given may still look them up.
-    Skip { agent: Arc<str>, before: MessageId, searchable_by: Option<Arc<str>> },
+    Skip {
+        /// The key of the agent that it belongs to.
+        agent: Arc<str>,
+        /// The first message to keep.
+        before: MessageId,
+        /// The key of the agent that may look them up.
+        searchable_by: Option<Arc<str>>,
+    },
     /// A rewind has set the message aside.
     Hide(MessageId),
     /// Removes every key of this owner.

@@ -30,18 +30,25 @@ pub enum Lookup<'a> {
 /// A message, and all that came of it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Story {
+    /// The store's number for it.
     pub number: MessageId,
     /// The server's id for it.
     pub message_id: Option<String>,
+    /// Where and when it came from.
     pub cause: crate::Cause,
+    /// Who wrote it, if that is known.
     pub author: Option<String>,
+    /// Its channel, if it had one.
     pub place: Option<Place>,
+    /// Its words.
     pub text: String,
+    /// Its tags.
     pub tags: Vec<String>,
     /// When it was first due to open a turn. `None` if it wakes nobody.
     pub wakes_at: Option<Timestamp>,
     /// Why a server's message does or does not wake the agent.
     pub wake: Option<crate::wake::Decision>,
+    /// Where it stands.
     pub status: MessageStatus,
     /// Whether a rewind has hidden it from the agent.
     pub is_rewound: bool,
@@ -64,11 +71,20 @@ pub enum MessageStatus {
     /// It is owed a turn. A turn stores nothing until its first response is whole, so one may have begun.
     Waiting,
     /// It is owed a turn, and the operator has paused the host.
-    Paused { since: Timestamp },
+    Paused {
+        /// When the pause began.
+        since: Timestamp,
+    },
     /// It is owed a turn, and the agent sleeps.
-    Asleep { until: Timestamp },
+    Asleep {
+        /// When the sleep ends.
+        until: Timestamp,
+    },
     /// Its turn failed, and is tried again.
-    Retrying { at: Timestamp },
+    Retrying {
+        /// When the next attempt is due.
+        at: Timestamp,
+    },
     /// Its turn failed, and waits for another message there, an unstick or a restart.
     Parked,
     /// A tune-out holds it.
@@ -82,6 +98,7 @@ pub enum MessageStatus {
 /// A draft as it now stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct DraftNow {
+    /// Whether it is still open.
     pub state: DraftState,
     /// When it was kept, or last sent or dismissed.
     pub since: Timestamp,

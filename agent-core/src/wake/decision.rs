@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 /// What was decided for a server's message as it arrived. Its `Display` is a sentence for the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
+    /// What the message does.
     pub effect: Effect,
+    /// Why.
     pub by: Ground,
 }
 
+/// Whether and when a message wakes its agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
+    /// It wakes the agent now.
     Wakes,
     /// It wakes the agent with the rest of its rule's batch.
     Debounced,
@@ -35,11 +39,15 @@ pub enum Ground {
     Sample(String),
     /// Its author spoke over the agent, which no rule overrides.
     BargeIn,
+    /// The agent wrote it.
     OwnMessage,
     /// An ambient message in a channel that only the agent's reply opened.
     OpenedByReply,
+    /// Its channel is tuned out.
     TunedOut,
+    /// Bots have opened too many turns in a row there.
     BotLoop,
+    /// The day's tokens are nearly or wholly spent.
     Budget,
 }
 

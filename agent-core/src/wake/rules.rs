@@ -23,15 +23,20 @@ const MOST_BUCKETS: usize = 100_000;
 /// The first rule that matches a message decides whether it wakes the agent.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
+    /// In the order in which they are tried.
     pub rules: Vec<Rule>,
     /// Whether a server's message that no rule matches is deferred.
     pub defers_by_default: bool,
 }
 
+/// What to do about some messages.
 #[derive(Clone, Debug)]
 pub struct Rule {
+    /// What a [`Decision`](super::Decision) calls it.
     pub name: String,
+    /// Which messages it is for.
     pub when: Conditions,
+    /// Whether they wake the agent.
     pub behavior: Behavior,
 }
 
@@ -42,32 +47,47 @@ pub struct Conditions {
     pub scopes: Vec<Scope>,
     /// The server's id, or the module's name.
     pub source: Option<Pattern>,
+    /// The channel's id.
     pub channel: Option<Pattern>,
+    /// At least one of these matches a tag.
     pub tags_any: Vec<Pattern>,
+    /// Each of these matches a tag.
     pub tags_all: Vec<Pattern>,
+    /// None of these matches a tag.
     pub tags_none: Vec<Pattern>,
     /// Any of these members of the metadata is set, and is not false, zero or empty.
     pub metadata_true: Vec<String>,
+    /// A test of the text.
     pub filter: Option<Filter>,
 }
 
+/// Where a message came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
+    /// A module.
     Operator,
+    /// A server's `channels/incoming`.
     Channel,
+    /// A server's `push/event`.
     Push,
 }
 
+/// When the messages that a rule matches wake the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Behavior {
+    /// Each one does.
     Always,
+    /// None does.
     Defer,
     /// Wakes once the rule has matched nothing more for this long.
     Debounce(Duration),
     /// Wakes for a burst of `tokens`, and then once each `refill`. Each value of `key_by` has its own allowance.
     RateLimit {
+        /// The size of a burst.
         tokens: u32,
+        /// The time in which one more is earned.
         refill: Duration,
+        /// `serverId`, `channelId`, `authorId`, or a member of the message's metadata.
         key_by: Option<String>,
     },
     /// Wakes for the last of each run of this many.
@@ -91,6 +111,7 @@ pub(super) struct Counters {
 }
 
 impl Pattern {
+    /// A pattern, or without a `*` an exact name.
     pub fn new(pattern: &str) -> Self {
         Self(if pattern.contains('*') { Err(WildMatch::new(pattern)) } else { Ok(pattern.to_owned()) })
     }
@@ -101,6 +122,7 @@ impl Pattern {
 }
 
 impl Filter {
+    /// Looks for this text.
     pub fn text(text: &str) -> Self {
         Self(Ok(text.to_lowercase()))
     }

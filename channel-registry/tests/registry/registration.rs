@@ -165,6 +165,7 @@ fn a_placeholder_is_closed_and_undeclared_until_its_server_describes_it() {
     assert_eq!(refusal(&registry, "a"), None);
     assert_eq!(update(&mut registry, json!({"id": "a", "direction": "inbound"})).policy_opens, [at("a")]);
     assert!(!registry.placeholder(&at("a"), None, None));
+    assert_eq!(["a", "b"].map(|id| registry.get(&at(id)).unwrap().is_placeholder()), [false, true]);
     assert_eq!(refusal(&registry, "a"), Some(Refusal::InboundOnly(at("a"))));
 }
 

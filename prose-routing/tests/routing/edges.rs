@@ -171,3 +171,71 @@ fn a_piece_is_named_by_its_turn_and_place() {
     host.play([NextTurn, Reply("one")]);
     assert_eq!((host.turn.id(), host.turn.ledger()[0].id.to_string()), (2, "2.0".to_owned()));
 }
+
+#[test]
+fn an_agent_that_loses_its_notices_in_a_turn_is_taught_its_mode_again() {
+    let mut host = host(Mode::Explicit);
+    host.routing().forget_told();
+    host.play([Announce]);
+    assert!(host.transcript.concat().contains(">>"));
+}
+
+#[test]
+fn a_piece_is_streamed_as_it_will_be_posted() {
+    let fragments = [(0, " "), (0, "a "), (0, " "), (0, "b\t"), (1, " "), (2, " "), (2, " c"), (2, " ")];
+    let mut piece = PieceText::default();
+    assert!(piece.is_blank());
+    let streamed: String = fragments.into_iter().filter_map(|(block, text)| piece.push(block, text)).collect();
+    assert_eq!(split_pieces([Block::Text(" a  b\t"), Block::Text("  c ")]), [streamed]);
+    assert!(!piece.is_blank());
+}
+
+#[test]
+fn a_place_that_was_not_asked_for_is_ignored() {
+    let mut host = host(Mode::Locus);
+    host.routing().begin_round(["one", "two"], [], true);
+    let Some(Step::Offer(piece)) = host.routing().next_step() else { panic!("no offer") };
+    host.routing().shown(PieceId { index: 1, ..piece.id }, ["too early"]);
+    assert!(host.turn.ledger()[1].places.is_empty());
+}
+
+#[test]
+fn a_skip_starts_the_count_of_automatic_turns_afresh() {
+    let mut host = Host::new(Settings { auto_continue: 1, ..Settings::default() }, Opening::at(Locus::None));
+    host.play([NextTurn]);
+    assert!(!host.turn.is_skipped());
+    host.play([call("", Tool::SkipReply, "{}")]);
+    assert!(host.turn.is_skipped());
+    host.finish(Ending::Completed);
+    host.open(Opening { cause: Cause::Timer, ..Opening::at(Locus::None) });
+    assert!(host.finish(Ending::Completed).follow_on.is_some());
+}
+
+#[test]
+fn closing_words_that_were_posted_are_not_called_held() {
+    let settings = Settings { auto_continue: 1, ..Settings::default() };
+    let mut host = Host::new(settings, Opening::at(Locus::Channel('a')));
+    host.play([Reply("one"), NextTurn]);
+    assert!(!host.transcript.last().unwrap().contains("held"));
+}
+
+#[test]
+fn a_mention_does_not_move_the_locus_unless_the_rule_says_so() {
+    let mut host = host(Mode::Locus);
+    let mention = Incoming {
+        author: "Ann",
+        channel: Some(&'b'),
+        is_same_conversation: false,
+        is_addressed: true,
+        is_private: false,
+        wakes: false,
+    };
+    assert_eq!(host.routing().admit(mention), Admission::Join);
+    assert_eq!(host.turn.locus().channel(), Some(&'a'));
+}
+
+#[test]
+fn a_summary_is_quoted_only_if_there_is_one() {
+    assert!(Notice::history_summary("we met", false).as_str().ends_with(r#""we met""#));
+    assert!(!Notice::history_summary("", false).as_str().contains("summary"));
+}

@@ -12,6 +12,18 @@ use crate::recipe::{Environment, Recipe};
 #[path = "../../../host-cli/src/recipe/mod.rs"]
 mod recipe;
 
+/// The real module brings a web server with it.
+mod control {
+    pub struct ConsoleConfig {
+        pub address: String,
+        pub origins: Vec<url::Url>,
+    }
+
+    pub fn origin(text: &str) -> Result<url::Url, url::ParseError> {
+        text.parse()
+    }
+}
+
 /// The real module remembers every secret for the life of the process.
 mod secrets {
     pub fn conceal(_: &str, _: &str) {}
@@ -47,7 +59,7 @@ const NAMES: &str = "name systemPrompt speculativeChannelChunks allowedTools den
     token channelSubscription requestTimeoutMs transport reconnect reconnectIntervalMs reconnectMaxIntervalMs provider \
     model baseUrl maxTokens cacheTtl thinking anthropicBetas enabled budgetTokens type proseRouting proseLock \
     autoContinue refusalHandling locus unpromptedChannel speech conversations subconscious modules subagents idleTtlMs \
-    s mock openai-compatible locked auto channels.* UTC";
+    s mock openai-compatible locked auto channels.* UTC webui port wake";
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check(&mut Unstructured::new(bytes)).ok();

@@ -27,6 +27,7 @@ pub struct Anthropic {
 }
 
 impl Anthropic {
+    /// Anthropic's own address.
     pub const BASE_URL: &str = "https://api.anthropic.com";
     /// The variable that errors name as the key's source. The caller reads it.
     pub const KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";

@@ -29,10 +29,13 @@ pub struct OpenAiCompatible {
 }
 
 impl OpenAiCompatible {
+    /// OpenAI's own address.
     pub const BASE_URL: &str = "https://api.openai.com/v1";
     /// The variable that errors name as the key's source. The caller reads it.
     pub const KEY_VARIABLE: &str = "OPENAI_API_KEY";
+    /// OpenRouter's address.
     pub const OPENROUTER_BASE_URL: &str = "https://openrouter.ai/api/v1";
+    /// The variable that errors name as the source of OpenRouter's key.
     pub const OPENROUTER_KEY_VARIABLE: &str = "OPENROUTER_API_KEY";
 
     /// Checks the URL and key for form. It does no I/O.
