@@ -148,8 +148,8 @@ impl Turn<'_> {
             self.state.notices.push(Notice::turn_resumed().into());
         }
         self.flush_notices();
-        // The commit that stores the results above must not leave the stored turn still owed them.
-        self.stage();
+        // The count of restarts must outlast the next one. A disk that fails here fails the turn's next commit too.
+        let _ = self.commit().await;
         self.run().await;
     }
 }
