@@ -41,8 +41,9 @@ pub(crate) use self::gate::{Streams, barge_in};
 pub(crate) use self::history::Row;
 use self::inbox::Inbox;
 use self::journal::Journal;
+pub(crate) use self::recovery::DRAFT_KEY;
 #[cfg(feature = "sqlite")]
-pub(crate) use self::recovery::{ASLEEP_KEY, DRAFT_KEY, TURN_KEY};
+pub(crate) use self::recovery::{ASLEEP_KEY, TURN_KEY};
 use self::schedule::Next;
 use self::tools::Toolset;
 use self::turn::{Turn, TurnState};
