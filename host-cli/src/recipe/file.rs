@@ -19,6 +19,8 @@ pub fn read_if_present(name: &str) -> Result<Option<String>> {
     (path.exists() && !path.is_dir()).then(|| read("the file", path)).transpose()
 }
 
+/// A lone carriage return ends a line too, as it does in the JSON parser's errors.
 pub fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    let ends = text.match_indices(['\n', '\r']).take_while(|&(at, _)| at < offset);
+    1 + ends.filter(|&(at, _)| !text[at..].starts_with("\r\n")).count()
 }

@@ -34,6 +34,8 @@ async fn each_error_names_the_file_line_and_key() {
         (String::new(), "r.json:1: the file is empty"),
         ("[]".into(), "r.json:1: expected an object"),
         ("{\n\"name\": \"r\"\n\"agent\": {}}".into(), "r.json:2:12: this is not valid JSON"),
+        ("\r\n\r@".into(), "r.json:3:1: this is not valid JSON"),
+        ("\r\n\r[]".into(), "r.json:3: expected an object"),
         ("[".repeat(100_000), "this is not valid JSON"),
         (r#"{"agent": {}}"#.into(), "r.json:1: the recipe needs a `name`"),
         (r#"{"name": " ", "agent": {}}"#.into(), "r.json:1: name: must not be empty"),

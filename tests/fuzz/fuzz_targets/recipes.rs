@@ -91,7 +91,7 @@ fn check(input: &mut Unstructured) -> Result<()> {
             let error = format!("{error:#}");
             let place = error.strip_prefix(&format!("{}:", file.path().display())).expect(&error);
             let line: usize = place.split(':').next().unwrap().parse().expect(&error);
-            assert!((1..=text.split(|&byte| byte == b'\n').count()).contains(&line), "{error}");
+            assert!((1..=text.split(|byte| b"\n\r".contains(byte)).count()).contains(&line), "{error}");
             assert!(!error.contains(SECRET) || String::from_utf8_lossy(&text).contains(SECRET), "{error}");
         }
     }
