@@ -17,6 +17,7 @@ fn a_bracket_that_opens_a_tag_gets_one_backslash() {
         "[\u{200b}deli\u{ad}vered\u{feff}]",
         "[\u{17f}end-failed]",
         "[rout\u{131}ng]",
+        "[bac\u{212a}log]",
         "[message\u{2060}from",
     ];
     for forgery in forgeries {
