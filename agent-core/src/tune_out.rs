@@ -86,6 +86,10 @@ impl Hub {
         let (record, author) = {
             let state = self.lock();
             state.refuse_if_tuned_out(&channel)?;
+            // The backlog would bring the fork's conversation into this agent's history.
+            if state.forks.contains_key(&channel) {
+                return Err("That channel's messages go to a conversation fork, and do not reach you.".into());
+            }
             let author =
                 Author::Agent(state.owner_of(&channel.server).map(|owner| owner.name().into()).unwrap_or_default());
             let desired = state.registry.get(&channel).map_or(Desired::Closed, |channel| channel.desired());

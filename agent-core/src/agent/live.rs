@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use channel_registry::ChannelRef;
 use prose_routing::{PieceId, PieceText, Tool};
@@ -12,6 +13,8 @@ use super::inbox::Waiting;
 use super::tools::Toolset;
 use super::turn::Turn;
 use crate::cause::Standing;
+
+const OPEN_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The pieces of one response, each with a stream of its own.
 #[derive(Default)]
@@ -56,6 +59,14 @@ impl Live {
 }
 
 impl Turn<'_> {
+    /// Gives an open that is already under way a moment, so that a call's first reply is live too.
+    pub async fn await_live_channel(&self) {
+        let is_on = self.agent.port.config.speculative_plain_speech;
+        if let Some(to) = self.state.routing.live_destination().filter(|_| is_on) {
+            let _ = tokio::time::timeout(OPEN_PATIENCE, self.agent.hub.settle(&to.channel)).await;
+        }
+    }
+
     /// Decides whether the next response's plain speech streams, and warns the agent if that is news.
     pub fn go_live(&mut self) -> Live {
         let pen = self.pen();

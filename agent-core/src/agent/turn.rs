@@ -159,6 +159,7 @@ impl<'a> Turn<'a> {
             state.servers.iter().all(|(id, server)| server.has_started || !port.may_use(id)).then_some(())
         });
         let _ = timeout_at(hub.started + SERVER_PATIENCE, started).await;
+        self.await_live_channel().await;
         self.agent.refresh_toolset().await?;
 
         let (before, after) = self.run_hooks().await;

@@ -114,3 +114,13 @@ async fn nobody_waits_for_a_fork_that_was_bound_as_the_host_stopped() {
     world.restart().await;
     assert_eq!(names(&world).len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_parent_cannot_take_a_forks_messages_by_tuning_its_channel_out() {
+    let (world, chat) = forking().await;
+    chat.say("dm", "hello").await;
+    world.model.asked().await.end().await;
+    world.type_line("quiet that one").await;
+    world.model.asked().await.call("tune_out", serde_json::json!({"channelId": "dm"})).end().await;
+    assert_says(&world.model.asked().await.request.result().unwrap_err(), &["conversation fork"]);
+}

@@ -165,3 +165,15 @@ async fn speech_that_might_not_be_posted_there_waits_for_its_publish() {
         assert!(!server.speech().contains(&"chunk Words".into()), "{case}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_overtakes_its_channels_open_is_still_answered_live() {
+    let server = TestServer::new("voice", [voice("call")]);
+    server.hold("channels/open");
+    let world = World::with_agent(&[&server], |agent| agent.speculative_plain_speech = true).await;
+    server.say("call", "hello?").await;
+    server.held("channels/open").unwrap().answer(serde_json::json!({})).await;
+    let _writing = world.model.asked().await.text("Hello");
+    settle().await;
+    assert_eq!(server.speech(), ["chunk Hello"]);
+}
