@@ -18,6 +18,7 @@ use crate::terminal::{self, Terminal};
 
 /// With a second for the last output, this fits in the 10 s that a container runtime allows before it kills.
 const STOP_BOUND: Duration = Duration::from_secs(8);
+const STORE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,10 +97,9 @@ async fn converse(host: Handle, input: Option<Input<'_>>) -> Result<()> {
     let Some((terminal, mut lines)) = input else { return std::future::pending().await };
     let operator = Operator { host, module: terminal::NAME };
     while let Some(line) = lines.recv().await {
-        match operator.enter(&line).await {
+        match enter_once_stored(&operator, &line).await {
             Ok(Entered::Answer(answer)) => terminal.print(&answer),
             Ok(Entered::Message(_)) => {}
-            Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => return Err(error),
             Err(error) => tracing::error!("{error}"),
         }
     }
@@ -108,4 +108,20 @@ async fn converse(host: Handle, input: Option<Input<'_>>) -> Result<()> {
         tracing::warn!("the input ended while the host was paused, so unanswered messages wait for the next start");
     }
     Ok(())
+}
+
+/// Unlike a server, standard input cannot be asked for a line again, so one that meets a full disk waits for room.
+async fn enter_once_stored<'a>(operator: &Operator, line: &'a str) -> Result<Entered<'a>> {
+    let mut is_told = false;
+    loop {
+        match operator.enter(line).await {
+            Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => {
+                if !std::mem::replace(&mut is_told, true) {
+                    tracing::error!("{error}. Your line is kept, and goes in once the store works again");
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            entered => return entered,
+        }
+    }
 }

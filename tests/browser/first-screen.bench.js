@@ -9,7 +9,7 @@ import { startModel } from "./support/model.js";
 
 const COPIES = "(WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 999999) SELECT i FROM n)";
 const FILL = `PRAGMA journal_mode = OFF;
-  INSERT INTO messages (agent, body) SELECT agent, body FROM (SELECT * FROM messages LIMIT 1), ${COPIES};
+  INSERT INTO messages (agent, external_id, body) SELECT agent, '', body FROM (SELECT * FROM messages LIMIT 1), ${COPIES};
   INSERT INTO ledger (agent, record) SELECT agent, record FROM (SELECT * FROM ledger LIMIT 1), ${COPIES};`;
 const PYTHON = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
 

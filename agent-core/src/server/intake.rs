@@ -103,7 +103,8 @@ impl ServerTask {
             }
         }
         // Discord gives every edit of a message one id, so the content counts too.
-        let fingerprint = (!event_id.is_empty()).then(|| digest(&("event", &self.id, &event_id, &payload.content)));
+        let fingerprint =
+            (!event_id.is_empty()).then(|| digest(&("event", &self.id, &event_id, &external_id, &payload.content)));
         let source = Source::Push { server: self.id.clone(), feature_set };
         let cause = Cause { reply_to, ..Cause::new(reason, source, self.hub.clock.now()) };
         let message =

@@ -75,7 +75,7 @@ pub struct Arrival {
     pub agent: Arc<str>,
     /// The queue that it joins.
     pub lane: Lane,
-    /// Equal for two deliveries of one message.
+    /// Equal for two deliveries of one message, which then have the same `external_id` too.
     pub fingerprint: Option<[u8; 16]>,
     /// The server's id for the message, by which an operator looks it up.
     pub external_id: Option<String>,

@@ -15,9 +15,10 @@ pub(super) const FORMAT: usize = MIGRATIONS.len();
 
 /// Entry `n` takes a database from format version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &["
-    CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB UNIQUE,
-                           hidden INTEGER NOT NULL DEFAULT 0, external_id TEXT, body TEXT NOT NULL);
-    CREATE INDEX messages_by_external_id ON messages (external_id) WHERE external_id NOT NULL;
+    CREATE TABLE messages (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, fingerprint BLOB,
+                           hidden INTEGER NOT NULL DEFAULT 0, external_id TEXT NOT NULL, body TEXT NOT NULL);
+    -- Servers' ids mostly rise, so a burst touches few pages. By the fingerprint alone it would touch one a message.
+    CREATE UNIQUE INDEX messages_by_external_id ON messages (external_id, fingerprint);
     CREATE TABLE inbox (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, lane INTEGER NOT NULL,
                         read INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX inbox_by_agent ON inbox (agent, lane);
@@ -215,6 +216,7 @@ fn read_page(database: &Connection, agent: &str, page: Page, pages: &mut Pages) 
 
 fn admit(database: &Connection, arrival: &Arrival) -> rusqlite::Result<Option<MessageId>> {
     let Arrival { agent, lane, fingerprint, external_id, body } = arrival;
+    let external_id = external_id.as_deref().unwrap_or_default();
     let insert =
         "INSERT INTO messages (agent, fingerprint, external_id, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
     if database.prepare_cached(insert)?.execute(params![agent, fingerprint, external_id, body])? == 0 {
