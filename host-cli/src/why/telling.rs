@@ -57,8 +57,8 @@ fn status(story: &Story) -> Option<String> {
         MessageStatus::Deferred => "No turn has read it yet. The agent's next turn will.".into(),
         MessageStatus::Waiting => match story.wakes_at.filter(|&at| at > story.cause.timestamp) {
             Some(at) if at > Timestamp::now() => format!("It waits for a turn, which is due at {}.", time(at)),
-            _ => "It is owed a turn. The model is writing its first response, the agent is busy or out of budget, or \
-                  the host is not running."
+            _ => "It is owed a turn. The model is writing its first response, the agent is busy or out of budget, \
+                  two crashes have parked it, or the host is not running."
                 .into(),
         },
         MessageStatus::Paused { since } => {
