@@ -50,6 +50,10 @@ impl Turn<'_> {
             Err(cut) => retry_at = self.put_off(cut),
         }
         self.agent.note_ended(&self.state.wakes);
+        if is_stopping {
+            // Only crashes count against a turn.
+            self.state.restarts = 0;
+        }
         self.flush_notices();
         self.stage();
         let mut closing = Vec::new();

@@ -74,3 +74,18 @@ async fn a_reply_owed_to_a_channel_known_only_from_a_push_is_posted_after_a_rest
     world.model.asked().await.say("Yes?").await;
     assert_eq!(chat.posts(), ["d1: Yes?"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn orderly_restarts_do_not_count_against_a_turn() {
+    let chat = TestServer::new("chat", [channel("ops")]);
+    let mut world = World::start(&[&chat]).await;
+    chat.say("ops", "status?").await;
+    world.model.asked().await.call("channel_list", serde_json::json!({})).end().await;
+    for _ in 0..6 {
+        let _writing = world.model.asked().await;
+        world.stop(None).await.await.unwrap();
+        world.restart().await;
+    }
+    world.model.asked().await.say("Green.").await;
+    assert_eq!(chat.posts(), ["ops: Green."]);
+}

@@ -70,9 +70,9 @@ impl Simulation {
                 kept.iter().filter(|(key, _)| key == "turn" || key.starts_with("early-speech")).collect();
             assert!(kept.is_empty(), "the store keeps {kept:?} of an ended turn");
         }
-        assert!(
-            self.world.handle().status().agents.iter().all(|agent| agent.activity.waiting + agent.activity.parked == 0)
-        );
+        for agent in self.world.handle().status().agents {
+            assert_eq!(agent.activity.waiting + agent.activity.parked, 0, "{agent:?} has work left");
+        }
         self.world.stop(None).await.await.unwrap();
         pass_seconds(10).await;
         self.judge("stop".into());
@@ -201,6 +201,7 @@ impl Simulation {
     async fn heal(&mut self) {
         self.store.set(Disk::Working).await;
         self.judge("the disk is working".into());
+        pass_seconds(60).await;
         self.drain().await;
         // An orderly restart takes up what was parked.
         self.world.stop(None).await.await.unwrap();
