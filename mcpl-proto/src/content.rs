@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
+use crate::from_raw;
 use crate::lenient::{Lenient, strict};
 
 /// One block of content.
@@ -67,6 +68,16 @@ impl Content {
 
 impl Lenient for Content {
     fn read(raw: &RawValue) -> Option<Self> {
-        if raw.get().starts_with('"') { strict::<String>(raw).map(Self::text) } else { strict(raw) }
+        /// Nearly every block, read without the buffer that a tagged enum fills first.
+        #[derive(Deserialize)]
+        struct Text<'a> {
+            r#type: &'a str,
+            text: String,
+        }
+        match from_raw::<Text>(raw) {
+            Some(Text { r#type: "text", text }) => Some(Self::Text { text }),
+            _ if raw.get().starts_with('"') => strict::<String>(raw).map(Self::text),
+            _ => strict(raw),
+        }
     }
 }

@@ -1,12 +1,10 @@
 //! JSON-RPC envelopes: lenient on the way in, exact on the way out.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use jsonrpsee_types::{Id, Notification, Request, TwoPointZero};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::envelope::Envelope;
 use crate::lenient::strict;
 use crate::{RpcError, code};
 
@@ -84,7 +82,7 @@ impl Fault {
 }
 
 /// Reads params or a result. `None` unless it is a JSON object: serde alone would also fill a struct from an array.
-pub fn from_raw<T: DeserializeOwned>(raw: &RawValue) -> Option<T> {
+pub fn from_raw<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {
     raw.get().starts_with('{').then(|| strict(raw))?
 }
 
@@ -115,18 +113,18 @@ pub fn encode_response<T: Serialize + ?Sized>(id: &RawValue, outcome: Result<&T,
 impl Frame {
     /// Reads one envelope. `None` if the text is not one.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let members: BTreeMap<Cow<str>, &RawValue> = serde_json::from_str(text).ok()?;
-        let member = |name: &str| members.get(name).copied().filter(|raw| raw.get() != "null");
-        let id = member("id");
-        if let Some(method) = member("method").and_then(strict) {
-            let params = member("params").map_or_else(empty_object, RawValue::to_owned);
+        let Envelope { jsonrpc, id, method, params, result, error } = serde_json::from_str(text).ok()?;
+        let not_null = |raw: &&RawValue| raw.get() != "null";
+        let id = id.filter(not_null);
+        if let Some(method) = method.and_then(strict) {
+            let params = params.filter(not_null).map_or_else(empty_object, RawValue::to_owned);
             return Some(Self::Call { id: id.map(RawValue::to_owned), method, params });
         }
-        let outcome = match (member("error"), members.get("result")) {
+        let outcome = match (error.filter(not_null), result) {
             (Some(error), _) => Err(strict(error).unwrap_or_default()),
-            (None, Some(&result)) => Ok(result.to_owned()),
-            (None, None) if !members.contains_key("jsonrpc") => return None,
-            (None, None) if members.contains_key("method") || members.contains_key("params") => {
+            (None, Some(result)) => Ok(result.to_owned()),
+            (None, None) if jsonrpc.is_none() => return None,
+            (None, None) if method.or(params).is_some() => {
                 return Some(Self::BadCall { id: id.map(RawValue::to_owned), fault: Fault::NoMethod });
             }
             // JavaScript drops a result that is `undefined`.

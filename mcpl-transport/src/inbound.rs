@@ -5,17 +5,15 @@ use std::sync::Arc;
 use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
 
-use crate::link::Reader;
+use crate::debt::{Debt, Debts};
+use crate::link::{Eagerness, Reader};
 use crate::outbox::Outbox;
 use crate::peer::Outcome;
 use crate::{RequestError, Why};
 
-/// Reading pauses while calls that are unanswered, or whose answers are unwritten, weigh this much.
-pub(crate) const MAX_DEBT: usize = 64 << 20;
-/// The least that a call weighs, which makes the bound 1,024 small calls.
-const MIN_DEBT: usize = 64 << 10;
+/// In a burst of calls, the answers so far are written after this many, so that both sides work at once.
+const CALLS_PER_WRITE: usize = 16;
 
 /// What the other side sends, in its order. Dropping this ends the connection.
 pub struct Inbound {
@@ -24,7 +22,9 @@ pub struct Inbound {
     outbox: Arc<Outbox>,
     /// Answers whose waiters wake once every frame already read has been handed over.
     answers: Vec<(u64, Outcome)>,
-    debt: watch::Sender<usize>,
+    debts: Arc<Debts>,
+    eagerness: Eagerness,
+    calls_in_a_row: usize,
     end: Option<String>,
 }
 
@@ -60,20 +60,16 @@ pub struct Responder {
     debt: Option<Debt>,
 }
 
-/// One call's share of [`MAX_DEBT`], given back when dropped.
-pub(crate) struct Debt {
-    total: watch::Sender<usize>,
-    bytes: usize,
-}
-
 impl Inbound {
-    pub(crate) fn new(reader: Reader, outbox: Arc<Outbox>) -> Self {
+    pub(crate) fn new(reader: Reader, eagerness: Eagerness, outbox: Arc<Outbox>) -> Self {
         Self {
             reader,
             decoder: Decoder::default(),
             outbox,
             answers: Vec::new(),
-            debt: watch::Sender::new(0),
+            debts: Arc::default(),
+            eagerness,
+            calls_in_a_row: 0,
             end: None,
         }
     }
@@ -82,20 +78,25 @@ impl Inbound {
     ///
     /// A waiting request wakes only when the owner has come back for more after the last frame already read.
     pub async fn next(&mut self) -> Option<Incoming> {
+        if self.calls_in_a_row == CALLS_PER_WRITE {
+            self.calls_in_a_row = 0;
+            tokio::task::yield_now().await;
+        }
         loop {
             while let Some(frame) = self.decoder.pop() {
                 if let Some(incoming) = self.accept(frame) {
                     return Some(incoming);
                 }
             }
+            self.calls_in_a_row = 0;
             self.wake_waiters();
             if self.end.is_some() {
                 self.outbox.disconnect();
                 return None;
             }
             let read = async {
-                let _ = self.debt.subscribe().wait_for(|debt| *debt < MAX_DEBT).await;
-                self.reader.read(&mut self.decoder).await
+                self.debts.below_limit().await;
+                self.eagerness.wait(self.reader.read(&mut self.decoder)).await
             };
             // A peer that is always readable must not starve the writer or other connections.
             tokio::task::consume_budget().await;
@@ -123,6 +124,7 @@ impl Inbound {
     fn accept(&mut self, frame: Frame) -> Option<Incoming> {
         let (id, outcome) = match frame {
             Frame::Call { id, method, params } => {
+                self.calls_in_a_row += 1;
                 let responder = self.responder(id, method.len() + params.get().len());
                 return Some(Incoming::Call { method, params, responder });
             }
@@ -142,8 +144,7 @@ impl Inbound {
     }
 
     fn responder(&self, id: Option<Box<RawValue>>, bytes: usize) -> Responder {
-        let mut debt = Debt { total: self.debt.clone(), bytes: 0 };
-        debt.raise_to(MIN_DEBT.max(bytes + id.as_ref().map_or(0, |id| id.get().len())));
+        let debt = self.debts.incur(bytes + id.as_ref().map_or(0, |id| id.get().len()));
         Responder { id, outbox: self.outbox.clone(), debt: Some(debt) }
     }
 
@@ -176,7 +177,7 @@ impl Responder {
         self.answer::<()>(Err(&error));
     }
 
-    /// How much of [`MAX_DEBT`] this call holds.
+    /// This call's share of the connection's debts.
     pub(crate) fn weight(&self) -> usize {
         self.debt.as_ref().map_or(0, |debt| debt.bytes)
     }
@@ -206,19 +207,5 @@ impl Drop for Responder {
 impl std::fmt::Debug for Responder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Responder").field("id", &self.id).finish()
-    }
-}
-
-impl Debt {
-    fn raise_to(&mut self, bytes: usize) {
-        let more = bytes.saturating_sub(self.bytes);
-        self.bytes += more;
-        self.total.send_modify(|total| *total += more);
-    }
-}
-
-impl Drop for Debt {
-    fn drop(&mut self) {
-        self.total.send_modify(|total| *total -= self.bytes);
     }
 }

@@ -2,6 +2,7 @@
 #![doc = concat!("```\n", include_str!("../examples/connect.rs"), "```")]
 #![deny(missing_docs)]
 
+mod debt;
 mod host;
 mod inbound;
 mod link;

@@ -10,7 +10,7 @@ use mcpl_proto::Fault;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::inbound::Debt;
+use crate::debt::Debt;
 use crate::link::Writer;
 use crate::peer::Outcome;
 use crate::{RequestError, Why};

@@ -75,7 +75,7 @@ impl Peer {
     /// Starts plain JSON-RPC on a link, with no handshake. Must be called inside a tokio runtime.
     pub fn start(link: Link) -> (Self, Inbound) {
         let outbox = Outbox::start(link.writer);
-        (Self { outbox: outbox.clone() }, Inbound::new(link.reader, outbox))
+        (Self { outbox: outbox.clone() }, Inbound::new(link.reader, link.eagerness, outbox))
     }
 
     /// Waits for room in the outbound queue.
@@ -101,7 +101,12 @@ impl Peer {
         timeout: Duration,
     ) -> Result<Box<RawValue>, RequestError> {
         let deadline = deadline_after(timeout);
-        let slot = timeout_at(deadline, self.reserve()).await.map_err(|_| RequestError::NotSent(Why::TimedOut))??;
+        let slot = match self.try_reserve() {
+            Ok(slot) => slot,
+            Err(_) => {
+                timeout_at(deadline, self.reserve()).await.map_err(|_| RequestError::NotSent(Why::TimedOut))??
+            }
+        };
         slot.request_until(method, params, deadline).await
     }
 

@@ -83,8 +83,19 @@ impl ArgsReader {
     /// Reads a fragment, and returns what it adds to the first string given for `content` or `text`.
     ///
     /// Input after a syntax error is ignored; [`finish`](Self::finish) reports the error.
-    pub fn push(&mut self, mut fragment: &str) -> &str {
+    #[inline]
+    pub fn push(&mut self, fragment: &str) -> &str {
         let known = self.early.len();
+        if self.early_progress == Progress::Reading && self.error.is_none() && self.parser.passes(fragment) {
+            self.early.push_str(fragment);
+        } else {
+            self.parse(fragment);
+        }
+        self.early.get(known..).unwrap_or_default()
+    }
+
+    #[inline(never)]
+    fn parse(&mut self, mut fragment: &str) {
         while !fragment.is_empty() && self.error.is_none() {
             let out = if self.early_progress == Progress::Reading { &mut self.early } else { &mut self.scratch };
             match self.parser.next(&mut fragment, out) {
@@ -93,7 +104,6 @@ impl ArgsReader {
                 Err(error) => self.error = Some(error),
             }
         }
-        self.early.get(known..).unwrap_or_default()
     }
 
     /// The arguments, if the input ends here.

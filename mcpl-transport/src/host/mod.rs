@@ -2,6 +2,7 @@
 
 mod event;
 mod handshake;
+mod listing;
 mod negotiation;
 mod session;
 mod spec;

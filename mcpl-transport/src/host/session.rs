@@ -3,10 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use mcpl_proto::{
-    Capability, MAX_FRAME_BYTES, Manifest, McplUri, Policy, RpcError, Tool, ToolsListParams, ToolsListResult, code,
-    from_raw, method,
-};
+use mcpl_proto::{Capability, Manifest, McplUri, Policy, RpcError, ToolsListParams, code, from_raw, method};
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::watch;
@@ -14,9 +11,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::event::{Call, Event, Events};
 use super::handshake::{greeting, handshake, review};
+use super::listing::Listing;
 use super::negotiation::{Negotiation, Telling};
 use super::{Endpoint, Failure, ServerSpec};
-use crate::inbound::MAX_DEBT;
+use crate::debt::MAX_DEBT;
 use crate::link::printable;
 use crate::peer::{Outcome, deadline_after};
 use crate::{Inbound, Incoming, Link, Peer, RequestError, Responder, Why};
@@ -26,7 +24,6 @@ const INITIALIZE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONTROL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The least time between two fetches that a server's own notices cause.
 const REFETCH_GAP: Duration = Duration::from_secs(1);
-const MAX_TOOL_PAGES: usize = 1000;
 /// Well under the point where reading pauses, or the receipt itself could not be read. It fits 256 small calls.
 const MAX_HELD_WEIGHT: usize = MAX_DEBT / 4;
 
@@ -67,14 +64,6 @@ enum Topic {
 struct Refetch {
     is_wanted: bool,
     not_before: Instant,
-}
-
-/// The pages of a tool list so far.
-#[derive(Default)]
-struct Listing {
-    tools: Vec<Tool>,
-    pages: usize,
-    bytes: usize,
 }
 
 impl Session {
@@ -319,22 +308,11 @@ impl Session {
     }
 
     fn tools_page(&mut self, outcome: Outcome) {
-        let page = outcome.map_err(|error| error.to_string()).and_then(|raw| {
-            self.listing.pages += 1;
-            self.listing.bytes += raw.get().len();
-            if self.listing.pages > MAX_TOOL_PAGES || self.listing.bytes > MAX_FRAME_BYTES {
-                return Err(format!("the list is over the limit of {MAX_TOOL_PAGES} pages or 32 MiB"));
+        match self.listing.add(outcome) {
+            Ok(Some(cursor)) if self.may_list_tools() => {
+                self.ask(Topic::Tools, &ToolsListParams { cursor: Some(cursor) })
             }
-            from_raw::<ToolsListResult>(&raw).ok_or_else(|| "the answer is not an object".to_owned())
-        });
-        match page {
-            Ok(page) => {
-                self.listing.tools.extend(page.tools.into_iter().filter(|tool| !tool.name.is_empty()));
-                match page.next_cursor.filter(|cursor| !cursor.is_empty() && self.may_list_tools()) {
-                    Some(cursor) => self.ask(Topic::Tools, &ToolsListParams { cursor: Some(cursor) }),
-                    None => self.publish_tools(),
-                }
-            }
+            Ok(_) => self.publish_tools(),
             Err(cause) => {
                 self.events.warn(&self.server, format!("its tools could not be listed: {cause}"));
                 self.listing = Listing::default();

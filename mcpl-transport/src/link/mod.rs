@@ -1,6 +1,7 @@
 //! The ways in which frames travel.
 
 mod child;
+mod eagerness;
 mod websocket;
 
 use std::fs::File;
@@ -18,6 +19,7 @@ use tokio::time::Interval;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 
 use child::Child;
+pub(crate) use eagerness::Eagerness;
 pub(crate) use websocket::dial_request;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -26,6 +28,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub struct Link {
     pub(crate) reader: Reader,
     pub(crate) writer: Writer,
+    pub(crate) eagerness: Eagerness,
 }
 
 pub(crate) enum Reader {
@@ -43,15 +46,7 @@ impl Link {
     /// One frame per line over any byte stream.
     pub fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (reader, writer) = tokio::io::split(stream);
-        Self::from_halves(reader, writer)
-    }
-
-    /// One frame per line over a separate reader and writer.
-    pub fn from_halves(
-        reader: impl AsyncRead + Send + Unpin + 'static,
-        writer: impl AsyncWrite + Send + Unpin + 'static,
-    ) -> Self {
-        Self::lines(Box::new(reader), Box::new(writer), None)
+        Self { eagerness: Eagerness::NEVER, ..Self::lines(Box::new(reader), Box::new(writer), None) }
     }
 
     /// Two links joined in memory.
@@ -83,6 +78,7 @@ impl Link {
         Self {
             reader: Reader::Lines(BufReader::with_capacity(BUFFER_BYTES, reader), child.map(Box::new)),
             writer: Writer::Lines(BufWriter::with_capacity(BUFFER_BYTES, writer)),
+            eagerness: Eagerness::WHEN_QUICK,
         }
     }
 }

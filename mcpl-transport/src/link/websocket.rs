@@ -18,7 +18,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 use url::Url;
 
-use super::{Link, Reader, Writer};
+use super::{Eagerness, Link, Reader, Writer};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -66,7 +66,7 @@ impl Link {
         let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let writer = Writer::Messages(Box::pin(sink.sink_map_err(io::Error::other)), pings);
-        Self { reader: Reader::Messages(payloads.fuse().boxed()), writer }
+        Self { reader: Reader::Messages(payloads.fuse().boxed()), writer, eagerness: Eagerness::WHEN_QUICK }
     }
 }
 
@@ -112,7 +112,11 @@ impl Callback for NoWebPages {
 }
 
 fn limits() -> WebSocketConfig {
-    WebSocketConfig::default().max_message_size(Some(MAX_FRAME_BYTES)).max_frame_size(Some(MAX_FRAME_BYTES))
+    // The library fills this buffer with zeroes before each read.
+    WebSocketConfig::default()
+        .read_buffer_size(16 << 10)
+        .max_message_size(Some(MAX_FRAME_BYTES))
+        .max_frame_size(Some(MAX_FRAME_BYTES))
 }
 
 fn payload(message: Result<Message, Error>) -> Result<Bytes, String> {

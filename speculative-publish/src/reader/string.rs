@@ -25,8 +25,7 @@ impl StringDecoder {
             at += 1;
         }
         loop {
-            let rest = bytes.get(at..).unwrap_or_default();
-            match *rest {
+            match *bytes.get(at..).unwrap_or_default() {
                 [] => return (at, Ok(false)),
                 [b'"', ..] => {
                     self.drop_high(out);
@@ -48,13 +47,21 @@ impl StringDecoder {
                 }
                 [0..=0x1F, ..] => return (at, Err("a raw control character in a string (write a line break as \\n)")),
                 _ => {
-                    let end = at + plain_run(rest);
+                    let end = end_of_plain_run(bytes, at);
                     self.drop_high(out);
                     out.push_str(input.get(at..end).unwrap_or_default());
                     at = end;
                 }
             }
         }
+    }
+
+    /// Whether [`read`](Self::read) would only copy `input`.
+    #[inline]
+    pub(super) fn is_verbatim(&self, input: &str) -> bool {
+        matches!(self.escape, Escape::None)
+            && self.high.is_none()
+            && end_of_plain_run(input.as_bytes(), 0) == input.len()
     }
 
     fn continue_escape(&mut self, byte: u8, out: &mut String) -> Result<(), &'static str> {
@@ -114,15 +121,16 @@ enum Escape {
 
 #[inline]
 fn short_escape(letter: u8) -> Option<char> {
-    Some(match letter {
-        b'"' | b'\\' | b'/' => char::from(letter),
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        b'n' => '\n',
-        b'r' => '\r',
-        b't' => '\t',
-        _ => return None,
-    })
+    // A table, since a branch on the letter would be mispredicted in any text with a mix of escapes.
+    const DECODED: [u8; 256] = {
+        let (mut table, pairs, mut at) = ([0; 256], b"\"\"\\\\//b\x08f\x0cn\nr\rt\t", 0);
+        while at < pairs.len() {
+            table[pairs[at] as usize] = pairs[at + 1];
+            at += 2;
+        }
+        table
+    };
+    Some(DECODED[usize::from(letter)]).filter(|&decoded| decoded != 0).map(char::from)
 }
 
 #[inline]
@@ -130,24 +138,39 @@ fn code_unit(digits: [u8; 4]) -> Option<u32> {
     digits.into_iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
 }
 
-/// How many bytes come before the first quote, backslash or control character.
+/// Where the first quote, backslash or control character is, from `at` on, or else the end.
 ///
-/// Tests eight bytes at a time. Runs are mostly too short to repay a vector search, which would also need a second
-/// pass for the control characters.
+/// Most runs are short, so it tests eight bytes at a time.
 #[inline]
-fn plain_run(bytes: &[u8]) -> usize {
+fn end_of_plain_run(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 0xFF;
     // Sets the top bit of the first byte that is less than `limit`, and of no byte before it.
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let plain = |word: u64| (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')).trailing_zeros() as usize / 8;
 
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let found = below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
-        if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
+    let long_at = at + 32;
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        match plain(u64::from_le_bytes(*word)) {
+            8 => at += 8,
+            length => return at + length,
+        }
+        if at == long_at {
+            at += plain_blocks(bytes.get(at..).unwrap_or_default());
         }
     }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
+    // The bytes that are left, followed by zeroes, which end the run as any control character does.
+    let rest = bytes.get(at..).unwrap_or_default();
+    at + plain(match bytes.last_chunk() {
+        Some(last) => u64::from_le_bytes(*last).unbounded_shr(8 * (8 - rest.len() as u32)),
+        None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    })
+}
+
+/// How many bytes of a long run come in whole blocks, which the compiler tests as vectors. Inlined, it slows short runs.
+#[inline(never)]
+fn plain_blocks(bytes: &[u8]) -> usize {
+    let is_plain =
+        |block: &&[u8; 32]| block.iter().fold(true, |all, &b| all & (b >= 0x20) & (b != b'"') & (b != b'\\'));
+    32 * bytes.as_chunks().0.iter().take_while(is_plain).count()
 }

@@ -31,6 +31,14 @@ pub(super) enum Event {
 }
 
 impl Parser {
+    /// Inside a string, consumes all of `input` if that stands for itself, and says whether it did.
+    #[inline]
+    pub(super) fn passes(&mut self, input: &str) -> bool {
+        let passes = self.string.is_verbatim(input);
+        self.offset = self.offset.saturating_add(if passes { input.len() } else { 0 });
+        passes
+    }
+
     /// Consumes one step's worth of `input`. The characters of keys and strings are appended to `out`.
     #[inline]
     pub(super) fn next(&mut self, input: &mut &str, out: &mut String) -> Result<Option<Event>, ArgsError> {
