@@ -5,11 +5,11 @@ use std::sync::Arc;
 use channel_registry::ChannelRef;
 use serde::{Deserialize, Serialize};
 
-use crate::hub::{HOST_OWNER, Hub, State};
+use crate::hub::{Hub, State};
+use crate::json::{decode, encode};
+use crate::keys;
 use crate::port::{Port, Role};
-use crate::store::{StoreError, Write, decode, encode};
-
-const BINDING_KEY: &str = "fork:";
+use crate::store::{StoreError, Write};
 
 /// Which fork a channel's messages go to.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl Hub {
     ///
     /// A fork goes on even if forks have been turned off since, as it may owe replies. It then ends as soon as it is idle.
     pub(crate) fn restore_fork(self: &Arc<Self>, key: &str, value: &str) -> Result<(), StoreError> {
-        if key.starts_with(BINDING_KEY) {
+        if key.starts_with(keys::FORK) {
             let (binding, mut state) = (decode::<Binding>("conversation fork", value)?, self.lock());
             if let Some(parent) = state.owner_of(&binding.home.server).cloned() {
                 self.start_fork(&mut state, &parent, binding);
@@ -103,5 +103,5 @@ impl Hub {
 }
 
 fn binding_write(home: &ChannelRef, binding: Option<&Binding>) -> Write {
-    Write::set(&HOST_OWNER.into(), BINDING_KEY.to_owned() + &encode(home), binding)
+    Write::set(&keys::HOST.into(), keys::FORK.to_owned() + &encode(home), binding)
 }

@@ -7,19 +7,18 @@ use std::time::Duration;
 use mcpl_proto::{Author, Policy};
 use mcpl_transport::Control;
 use prose_routing::Notice;
-use serde::Serialize;
 use tokio::sync::broadcast;
 
 use crate::agent::Agent;
 use crate::cause::{Cause, Reason, Source};
 use crate::config::AgentConfig;
-use crate::host::incarnation_key;
-use crate::hub::{HOST_OWNER, Hub, RunState};
+use crate::hub::{Hub, RunState};
+use crate::json::decode;
 use crate::message::Message;
 use crate::model::Part;
-use crate::port::{Activity, Port, Role};
+use crate::port::{Port, Role};
 use crate::runs::{RunError, Task};
-use crate::store::{Lane, MemoryStore, MessageId, Page, StoreError, Write, decode};
+use crate::store::{MemoryStore, MessageId, StoreError};
 use crate::trace::Trace;
 
 /// Reaches a running host. Where a method takes an agent's name, `None` is the primary agent.
@@ -56,46 +55,6 @@ pub enum HostError {
     /// The store failed.
     #[error("the store failed: {0}")]
     Store(#[from] StoreError),
-}
-
-/// How things stand.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Status {
-    /// Whether the operator has paused the host.
-    pub is_paused: bool,
-    /// The configured and derived agents, then the conversation forks.
-    pub agents: Vec<AgentStatus>,
-    /// Every configured server.
-    pub servers: Vec<ServerStatus>,
-}
-
-/// How things stand with one agent.
-#[derive(Clone, Debug, Serialize)]
-pub struct AgentStatus {
-    /// The agent's name.
-    pub name: String,
-    /// Its model's id.
-    pub model: String,
-    /// Where its plain speech goes.
-    pub routing: prose_routing::Mode,
-    /// What it is doing.
-    #[serde(flatten)]
-    pub activity: Activity,
-}
-
-/// How things stand with one server.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ServerStatus {
-    /// The server's id.
-    pub id: String,
-    /// Whether it has a connection now.
-    pub is_connected: bool,
-    /// How many tools it offers.
-    pub tools: usize,
-    /// The paths of the capabilities that it holds.
-    pub granted: Vec<&'static str>,
 }
 
 impl Handle {
@@ -145,23 +104,6 @@ impl Handle {
         for port in self.ports() {
             port.idle().await;
         }
-    }
-
-    /// How things stand now.
-    pub fn status(&self) -> Status {
-        let agent = |port: Arc<Port>| {
-            let (config, activity) = (&port.config, port.activity.borrow().clone());
-            AgentStatus { name: config.name.clone(), model: config.model.info().id, routing: config.routing, activity }
-        };
-        let agents = self.ports().into_iter().map(agent).collect();
-        let state = self.hub.lock();
-        let servers = state.servers.iter().map(|(id, server)| ServerStatus {
-            id: id.to_string(),
-            is_connected: server.link.is_some(),
-            tools: server.tools.len(),
-            granted: server.link.iter().flat_map(|link| link.grant.capabilities()).map(|path| path.path()).collect(),
-        });
-        Status { is_paused: *self.hub.run_state.borrow() == RunState::Paused, agents, servers: servers.collect() }
     }
 
     /// Traces from now on. A slow reader slows nothing, and is told how many it missed.
@@ -226,7 +168,7 @@ impl Handle {
         let (done, replaced) = tokio::sync::oneshot::channel();
         // A task of its own, so that a caller who stops waiting cannot leave the name with no agent.
         self.hub.spawn(async move {
-            let _ = done.send(replace(hub, config).await);
+            let _ = done.send(crate::incarnation::replace(hub, config).await);
         });
         replaced.await.unwrap_or(Err(HostError::NoSuchAgent(name)))
     }
@@ -247,51 +189,4 @@ impl Handle {
     pub(crate) fn ports(&self) -> Vec<Arc<Port>> {
         self.hub.lock().ports().cloned().collect()
     }
-}
-
-async fn replace(hub: Arc<Hub>, mut config: AgentConfig) -> Result<(), HostError> {
-    let _one_at_a_time = hub.replacing.lock().await;
-    let is_it = |port: &Arc<Port>| port.name() == config.name && port.parent.is_none();
-    let (at, old) = {
-        let state = hub.lock();
-        let at = state.agents.iter().position(is_it).ok_or_else(|| HostError::NoSuchAgent(config.name.clone()))?;
-        for (id, _) in state.servers.iter().filter(|(_, server)| server.owner == at) {
-            config.servers.iter_mut().for_each(|servers| servers.push(id.to_string()));
-        }
-        (at, state.agents[at].clone())
-    };
-    old.retire().await;
-    let key: Arc<str> = format!("{}#{:016x}", config.name, fastrand::u64(..)).into();
-    let stored = hand_over(&old, &key).await;
-    // If that failed, the old incarnation carries on.
-    let (config, key) = if stored.is_ok() { (config, key) } else { (old.config.clone(), old.key.clone()) };
-    let port = Arc::new(Port::new(config, hub.store.clone(), key));
-    hub.lock().agents[at] = port.clone();
-    hub.start_agent(port.clone());
-    hub.adopt_forks(&old, &port).await;
-    Ok(stored?)
-}
-
-/// Gives the name to `key` in one commit, with the messages from outside and none of the timers and follow-ons.
-async fn hand_over(old: &Port, key: &Arc<str>) -> Result<(), StoreError> {
-    let name = Write::set(&HOST_OWNER.into(), incarnation_key(old.name()), Some(key));
-    let mut writes = vec![name, Write::Forget(old.key.clone())];
-    for lane in [Lane::Own, Lane::Addressed, Lane::Unaddressed] {
-        let mut page = Page { lane, after: MessageId::default(), most: usize::MAX };
-        while let rows = old.store.inbox(&old.inbox, vec![page]).await?.rows
-            && let Some(last) = rows.last()
-        {
-            page.after = last.id;
-            for row in rows {
-                let message: Message = decode("message", &row.body)?;
-                if message.cause.reason.is_timer() || message.cause.reason.is_follow_on() {
-                    writes.push(Write::Done(row.id));
-                } else if row.read {
-                    // It was read into a history that the newcomer does not have.
-                    writes.extend([Write::Done(row.id), old.admit(&message, None)]);
-                }
-            }
-        }
-    }
-    old.store.commit(writes).await.map(drop)
 }

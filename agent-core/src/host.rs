@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpl_transport::Connection;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -12,15 +13,19 @@ use crate::agent::Agent;
 use crate::clock::Clock;
 use crate::config::{AgentConfig, ServerConfig};
 use crate::handle::Handle;
-use crate::hub::{HOST_OWNER, Hub, RunState, Server, State};
-use crate::lifecycle;
+use crate::hub::{Hub, RunState, Server, State};
+use crate::json::decode;
+use crate::keys;
 use crate::module::{Module, Modules};
 use crate::port::Port;
-use crate::server::{ServerSetup, ToolState, serve};
-use crate::store::{Store, StoreError, decode};
+use crate::server::lifecycle;
+use crate::server::{ServerSetup, serve};
+use crate::store::{Store, StoreError};
 
 /// How long connections get to close after the agents have stopped.
 const CLOSE_BOUND: Duration = Duration::from_millis(1500);
+/// Enough that the store never waits for its next read.
+const LOADS_AT_ONCE: usize = 64;
 
 /// Everything that a host is made of.
 pub struct HostConfig {
@@ -66,18 +71,17 @@ impl Host {
     pub async fn start(config: HostConfig) -> Result<Self, StartError> {
         let HostConfig { store, agents, servers, modules, clock } = config;
         check(&agents, &servers).map_err(StartError::Config)?;
-        let stored: BTreeMap<String, String> = store.state(HOST_OWNER).await?.into_iter().collect();
+        let stored: BTreeMap<String, String> = store.state(keys::HOST).await?.into_iter().collect();
         let hub =
             Arc::new(Hub::new(load_state(&stored, &store, agents, &servers)?, store, Modules::new(modules), clock));
-        if stored.contains_key(crate::hub::PAUSED_KEY) {
+        if stored.contains_key(keys::PAUSED) {
             hub.store_pause(false);
         }
 
         hub.spending.restore(&stored)?;
-        let (ports, mut agents) = (hub.lock().agents.clone(), Vec::new());
-        for port in ports {
-            agents.push(Agent::load(hub.clone(), port).await?);
-        }
+        let ports = hub.lock().agents.clone();
+        let loads = stream::iter(ports).map(|port| Agent::load(hub.clone(), port));
+        let agents: Vec<_> = loads.buffered(LOADS_AT_ONCE).try_collect().await?;
         let (closing, mut controls, mut tasks) = (watch::Sender::new(()), HashMap::new(), Vec::new());
         for ServerConfig { spec, subscription, .. } in servers {
             let (id, request_timeout) = (Arc::<str>::from(spec.id.as_str()), spec.request_timeout);
@@ -126,17 +130,13 @@ impl Drop for Host {
     }
 }
 
-pub(crate) fn incarnation_key(agent: &str) -> String {
-    format!("incarnation:{agent}")
-}
-
 fn check(agents: &[AgentConfig], servers: &[ServerConfig]) -> Result<(), String> {
     let (mut names, mut ids) = (HashSet::new(), HashSet::new());
     if let Some(server) = servers.iter().find(|server| !ids.insert(&server.spec.id)) {
         return Err(format!("two servers have the id {:?}", server.spec.id));
     }
     for agent in agents {
-        if agent.name == HOST_OWNER || !names.insert(&agent.name) {
+        if agent.name == keys::HOST || !names.insert(&agent.name) {
             return Err(format!("each agent needs a name of its own, and {:?} is not one", agent.name));
         }
         if let Some(id) = agent.servers.iter().flatten().find(|id| !ids.contains(id)) {
@@ -165,7 +165,8 @@ fn load_state(
         lifecycle::restore(&mut state.registry, key, value)?;
     }
     for ServerConfig { spec, tool_prefix, tools, secrets, .. } in servers {
-        let tool_state = stored.get(&ToolState::key(&spec.id)).map(|json| decode("tool state", json)).transpose()?;
+        let tool_state =
+            stored.get(&(keys::TOOL_STATE.to_owned() + &spec.id)).map(|json| decode("tool state", json)).transpose()?;
         let server = Server {
             owner: assign(&mut agents, &spec.id),
             tool_prefix: tool_prefix.clone(),
@@ -179,7 +180,10 @@ fn load_state(
         state.servers.insert(spec.id.as_str().into(), server);
     }
     for config in agents {
-        let key = stored.get(&incarnation_key(&config.name)).map(|json| decode("incarnation", json)).transpose()?;
+        let key = stored
+            .get(&(keys::INCARNATION.to_owned() + &config.name))
+            .map(|json| decode("incarnation", json))
+            .transpose()?;
         let key = key.unwrap_or_else(|| config.name.as_str().into());
         state.agents.push(Arc::new(Port::new(config, store.clone(), key)));
     }

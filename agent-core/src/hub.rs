@@ -15,20 +15,17 @@ use tokio::time::Instant;
 use crate::agent::{Agent, STORE_RETRY, Streams};
 use crate::clock::Clock;
 use crate::config::ToolFilter;
+use crate::json::encode;
+use crate::keys;
 use crate::message::Message;
 use crate::module::Modules;
 use crate::port::Port;
 use crate::retry::Holds;
 use crate::server::ToolState;
-use crate::store::{MessageId, Store, StoreError, encode};
+use crate::store::{MessageId, Store, StoreError};
 use crate::trace::Trace;
 use crate::tune_out::TuneOut;
 use crate::wake::Spending;
-
-/// The owner of stored state that is no agent's. No agent has this name.
-pub(crate) const HOST_OWNER: &str = "";
-/// Tells whoever reads the store why no turn starts. A pause ends with its run.
-pub(crate) const PAUSED_KEY: &str = "paused";
 
 pub(crate) struct Hub {
     state: Mutex<State>,
@@ -100,7 +97,7 @@ pub(crate) struct Link {
 impl Hub {
     pub fn store_pause(&self, is_paused: bool) {
         let since = is_paused.then(|| self.clock.now());
-        drop(self.store.commit(vec![crate::store::Write::set(&HOST_OWNER.into(), PAUSED_KEY, since.as_ref())]));
+        drop(self.store.commit(vec![crate::store::Write::set(&keys::HOST.into(), keys::PAUSED, since.as_ref())]));
     }
 
     pub fn new(state: State, store: Arc<dyn Store>, modules: Modules, clock: Clock) -> Self {

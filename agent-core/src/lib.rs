@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
+#[cfg(feature = "sqlite")]
+pub mod archive;
 pub mod model;
 #[cfg(feature = "providers")]
 pub mod provider;
@@ -16,16 +18,17 @@ mod forks;
 mod handle;
 mod host;
 mod hub;
-mod lifecycle;
+mod incarnation;
+mod json;
+mod keys;
 mod message;
 mod module;
-mod overview;
 mod port;
 mod record;
-mod request;
 mod retry;
 mod runs;
 mod server;
+mod status;
 mod trace;
 mod tune_out;
 
@@ -33,13 +36,13 @@ pub use cause::{Cause, OpenedBy, Reason, Source};
 pub use channel_registry::Subscription;
 pub use clock::Clock;
 pub use config::{AgentConfig, ContextBudget, Limits, ServerConfig, Subconscious, ToolFilter};
-pub use handle::{AgentStatus, Handle, HostError, Post, ServerStatus, Status};
+pub use handle::{Handle, HostError, Post};
 pub use host::{Host, HostConfig, StartError};
 pub use message::Message;
 pub use module::{Module, TurnContext, Writing};
-pub use overview::{ChannelPage, ChannelStatus, OpenDraft};
 pub use port::Activity;
 pub use prose_routing::{LocusRule, Mode};
 pub use record::{Place, Speech, SpeechFate, Timings, TurnEnding, TurnRecord};
 pub use runs::{RUN_TIMEOUT, RunError};
+pub use status::{AgentStatus, ChannelPage, ChannelStatus, OpenDraft, ServerStatus, Status};
 pub use trace::Trace;

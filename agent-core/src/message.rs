@@ -13,9 +13,10 @@ use serde_json::Value;
 
 use crate::cause::{Cause, OpenedBy, Reason, Source, Standing};
 use crate::content::{header, shown};
+use crate::json::encode;
 use crate::model::Part;
 use crate::store::Lane;
-use crate::store::{Arrival, Write, encode};
+use crate::store::{Arrival, Write};
 use crate::wake::Decision;
 
 /// A place to post: a channel, and the thread in it where there is one.

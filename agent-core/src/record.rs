@@ -2,7 +2,7 @@
 
 use channel_registry::{ChannelRef, Outcome};
 use jiff::Timestamp;
-use prose_routing::{Mode, TurnKind};
+use prose_routing::{Delivery, Mode, TurnKind};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Reason};
@@ -185,17 +185,32 @@ impl Speech {
     }
 
     pub(crate) fn settle(&mut self, outcome: &Outcome) {
-        (self.fate, self.reason) = match outcome {
-            Outcome::Delivered { message_id, partial } => {
-                self.post_id.clone_from(message_id);
-                match partial {
-                    false => (SpeechFate::Delivered, None),
-                    true => (SpeechFate::Unknown, Some("the server posted only part of it".into())),
-                }
-            }
-            _ if outcome.is_notified() => (SpeechFate::SentUnconfirmed, None),
-            Outcome::Failed { reason, .. } => (SpeechFate::Failed, Some(reason.clone())),
-            Outcome::Unknown { reason, .. } => (SpeechFate::Unknown, Some(reason.clone())),
-        };
+        if let Outcome::Delivered { message_id, .. } = outcome {
+            self.post_id.clone_from(message_id);
+        }
+        (self.fate, self.reason) = SpeechFate::after(delivery(outcome));
+    }
+}
+
+impl SpeechFate {
+    /// The fate of a post, and why it is that.
+    pub(crate) fn after(delivery: Delivery) -> (Self, Option<String>) {
+        match delivery {
+            Delivery::Delivered => (Self::Delivered, None),
+            Delivery::SentUnconfirmed => (Self::SentUnconfirmed, None),
+            Delivery::Failed(why) => (Self::Failed, Some(why)),
+            Delivery::Unknown(why) => (Self::Unknown, Some(why)),
+        }
+    }
+}
+
+/// The registry's outcome in routing's terms.
+pub(crate) fn delivery(outcome: &Outcome) -> Delivery {
+    match outcome {
+        Outcome::Delivered { partial: false, .. } => Delivery::Delivered,
+        Outcome::Delivered { partial: true, .. } => Delivery::Unknown("the server posted only part of it".into()),
+        outcome if outcome.is_notified() => Delivery::SentUnconfirmed,
+        Outcome::Failed { reason, .. } => Delivery::Failed(reason.clone()),
+        Outcome::Unknown { reason, .. } => Delivery::Unknown(reason.clone()),
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 /// The most characters of a server's own words that reach the agent, the truncation mark included.
-pub const MAX_WORDS_CHARS: usize = 2000;
+const MAX_WORDS_CHARS: usize = 2000;
 
 /// How a request ended.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl<'a> Answer<'a> {
 }
 
 /// A server's own words, cut to [`MAX_WORDS_CHARS`] and marked if they were longer.
-pub fn server_words(words: &str) -> String {
+pub(crate) fn server_words(words: &str) -> String {
     clip(words, MAX_WORDS_CHARS)
 }
 

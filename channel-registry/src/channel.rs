@@ -68,8 +68,6 @@ pub enum Author {
     Delivery(String),
     /// The server's subscription policy.
     Policy,
-    /// The person who runs the host.
-    Operator,
 }
 
 /// A registered channel.
@@ -124,6 +122,12 @@ impl Channel {
         self.metadata("channelType") == Some("dm")
             || self.descriptor.label.starts_with(DM_PREFIX)
             || self.id.channel.contains(":dm:")
+    }
+
+    /// Whether its server, id or label holds this lower-case text, in any case.
+    pub fn mentions(&self, text: &str) -> bool {
+        let names = [&*self.id.server, &*self.id.channel, &self.descriptor.label];
+        text.is_empty() || names.iter().any(|name| name.to_lowercase().contains(text))
     }
 
     pub(crate) fn metadata(&self, key: &str) -> Option<&str> {

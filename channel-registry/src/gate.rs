@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use mcpl_proto::{Capability, ChannelDescriptor, Grant, code};
+use mcpl_proto::{Capability, Grant, code};
 
 use crate::answer::Answer;
 use crate::channel::{Channel, ChannelRef};
@@ -71,20 +71,15 @@ pub struct Permit<'a> {
     not_send: PhantomData<*const ()>,
 }
 
-impl<'a> Permit<'a> {
+impl Permit<'_> {
     /// The only connection on which the permit holds.
     pub fn generation(&self) -> Generation {
         self.server.generation
     }
 
-    /// The channel as it now stands. Only [`Use::Cancel`] passes without one.
-    pub fn descriptor(&self) -> Option<&'a ChannelDescriptor> {
-        self.channel.map(Channel::descriptor)
-    }
-
     /// Where a publish meant for this thread, or for the root, will be addressed.
     pub fn thread(&self, wanted: Option<&str>) -> Thread {
-        if !self.descriptor().is_some_and(ChannelDescriptor::is_thread_exact) {
+        if !self.channel.is_some_and(|channel| channel.descriptor.is_thread_exact()) {
             return Thread::Unspecified;
         }
         wanted.map_or(Thread::Root, |id| Thread::Within(id.to_owned()))

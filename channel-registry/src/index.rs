@@ -132,10 +132,11 @@ fn names(channel: &Channel) -> impl Iterator<Item = (Kind, String)> {
     let short =
         label.strip_suffix(')').and_then(|open| open.rsplit_once('(')).map(|(start, _)| start.trim_end().into());
     let address = channel.descriptor.address.as_ref().and_then(|address| address.get("channelId")?.as_str());
+    let qualified = channel.id.to_string();
     [
         (Kind::Id, Some(channel.id.channel.to_string())),
-        (Kind::Id, Some(channel.id.to_string())),
-        (Kind::Id, Some(qualified_token(&channel.id))),
+        (Kind::Id, qualified.contains(char::is_whitespace).then(|| qualified_token(&channel.id))),
+        (Kind::Id, Some(qualified)),
         (Kind::Address, address.map(String::from)),
         (Kind::RecipientId, channel.metadata("recipientId").filter(|_| channel.is_dm()).map(String::from)),
         (Kind::RecipientName, recipient_name(channel).map(str::to_lowercase)),

@@ -12,7 +12,7 @@ mod names;
 mod outcome;
 mod registry;
 
-pub use answer::{Answer, MAX_WORDS_CHARS, server_words};
+pub use answer::Answer;
 pub use channel::{Author, Channel, ChannelRef, Decision, Desired};
 pub use decisions::{Opening, Tentative};
 pub use gate::{Permit, Refusal, Use};

@@ -89,7 +89,9 @@ impl Registry {
     fn select(&self, name: &str, scope: Scope<'_>) -> Result<ChannelRef, NameError> {
         let quoted = || clip(name, MAX_QUOTED_CHARS);
         let (first, total) = match self.find(name, scope) {
-            Found::One(id) if self.get(id).is_none() => return Err(NameError::Dropped(id.clone())),
+            Found::One(id) if self.get(id).is_none() && !self.is_awaited(id) => {
+                return Err(NameError::Dropped(id.clone()));
+            }
             Found::One(id) => return Ok(id.clone()),
             Found::Many(first, total) => (first, total),
             Found::Nothing => return Err(NameError::NotFound { name: quoted(), similar: self.similar(name, scope) }),
@@ -164,11 +166,6 @@ impl NameError {
             Self::NotFound { similar: candidates, .. } | Self::Ambiguous { candidates, .. } => candidates,
             Self::Dropped(_) | Self::InboundOnly(_) => &[],
         }
-    }
-
-    /// A name fit to show as an example of a target. It is never that of an inbound-only channel.
-    pub fn example(&self) -> Option<&str> {
-        self.candidates().iter().filter(|candidate| !candidate.inbound_only).find_map(|c| c.name.as_deref())
     }
 
     fn text(&self, selector: fn(&Candidate) -> String) -> String {

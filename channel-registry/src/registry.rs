@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use mcpl_proto::{Capability, ChannelDescriptor, ChannelVerdict, Grant, RegisterResult};
-use serde::{Deserialize, Serialize};
+use mcpl_proto::{Capability, ChannelDescriptor, ChannelVerdict, Direction, Grant, RegisterResult};
 use serde_json::json;
 
 use crate::channel::{Author, Channel, ChannelRef, DM_PREFIX, Decision, Desired, Wire};
@@ -31,9 +30,8 @@ pub struct Registry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Generation(u64);
 
-/// Which new channels open without anyone deciding so. In JSON: `"auto"`, `"manual"` or a list of ids.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+/// Which new channels open without anyone deciding so.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Subscription {
     /// All of them.
     Auto,
@@ -41,7 +39,6 @@ pub enum Subscription {
     #[default]
     Manual,
     /// Those with these ids.
-    #[serde(untagged)]
     Only(BTreeSet<String>),
 }
 
@@ -55,10 +52,11 @@ pub struct Registered {
 }
 
 impl Registry {
-    /// Begins a connection, with no grant yet. The server's channels are forgotten, and its decisions kept.
+    /// Begins a connection, with no grant yet. The server's decisions are kept. Its channels are gone, but keep their
+    /// names until it registers again, so that none of those comes to mean another server's channel meanwhile.
     pub fn connected(&mut self, server: &str, subscription: Subscription) -> Generation {
         let server = self.servers.entry(server.into()).or_default();
-        server.forget_channels(&mut self.index);
+        server.forget_channels(&mut self.index, |channel| !channel.placeholder);
         server.generation.0 += 1;
         server.online = true;
         server.grant = None;
@@ -75,7 +73,7 @@ impl Registry {
     pub fn set_grant(&mut self, server: &str, grant: Grant) -> Vec<ChannelRef> {
         let Some(server) = self.servers.get_mut(server).filter(|server| server.online) else { return Vec::new() };
         if server.grant.is_none() && !grant.allows(Capability::ChannelsRegister) {
-            server.forget_channels(&mut self.index);
+            server.forget_channels(&mut self.index, |_| false);
         }
         server.grant = Some(grant);
         let ids: BTreeSet<_> = server.channels.keys().cloned().collect();
@@ -86,7 +84,7 @@ impl Registry {
     pub fn disconnected(&mut self, server: &str) {
         let Some(server) = self.servers.get_mut(server).filter(|server| server.online) else { return };
         if server.grant.take().is_none() {
-            server.forget_channels(&mut self.index);
+            server.forget_channels(&mut self.index, |_| false);
         }
         server.online = false;
         server.in_flight.clear();
@@ -114,6 +112,7 @@ impl Registry {
         let index = &mut self.index;
         let mut server = self.servers.get_mut(server).filter(|server| server.may_register());
         if let Some(server) = &mut server {
+            std::mem::take(&mut server.awaited).values().for_each(|channel| index.remove(channel));
             removed.iter().for_each(|id| server.remove(index, id));
         }
         let mut policy_opens = Vec::new();
@@ -132,12 +131,14 @@ impl Registry {
 
     /// Registers a channel that is known only from a push, and says whether that added one.
     ///
-    /// Its direction is undeclared and no policy opens it. `dm_with` is the other party, if the push is a DM.
+    /// Its direction is undeclared, unless it was inbound-only before a reconnect, and no policy opens it.
+    /// `dm_with` is the other party, if the push is a DM.
     pub fn placeholder(&mut self, id: &ChannelRef, label: Option<&str>, dm_with: Option<&mcpl_proto::Author>) -> bool {
         let Some(server) = self.servers.get_mut(&id.server) else { return false };
         if server.grant.is_none() || server.channels.contains_key(&id.channel) {
             return false;
         }
+        let earlier = server.awaited.remove(&id.channel).inspect(|earlier| self.index.remove(earlier));
         let label = label.filter(|label| !label.is_empty()).map(String::from);
         let descriptor = ChannelDescriptor {
             id: id.channel.to_string(),
@@ -145,6 +146,7 @@ impl Registry {
             label: label.or_else(|| dm_with.map(|person| format!("{DM_PREFIX}{}", person.name))).unwrap_or_default(),
             metadata: dm_with
                 .map(|person| json!({ "channelType": "dm", "recipientId": person.id, "recipientName": person.name })),
+            direction: earlier.filter(Channel::is_inbound_only).map(|_| Direction::Inbound),
             ..ChannelDescriptor::default()
         };
         let added = server.upsert(&mut self.index, id.clone(), descriptor, true).is_ok();
@@ -157,16 +159,26 @@ impl Registry {
         self.servers.get(&id.server)?.channels.get(&id.channel)
     }
 
-    /// Every channel, in no order.
-    pub fn iter(&self) -> impl Iterator<Item = &Channel> {
-        self.servers.values().flat_map(|server| server.channels.values())
-    }
-
     /// Every channel, ordered by server and id.
     pub fn list(&self) -> Vec<&Channel> {
-        let mut all: Vec<_> = self.iter().collect();
-        all.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        all
+        self.first(usize::MAX, |_| true).0
+    }
+
+    /// The first `limit` of the `wanted` channels in that order, and how many are wanted. It sorts no others.
+    pub fn first(&self, limit: usize, mut wanted: impl FnMut(&Channel) -> bool) -> (Vec<&Channel>, usize) {
+        let all = self.servers.values().flat_map(|server| server.channels.values());
+        let mut found: Vec<_> = all.filter(|channel| wanted(channel)).collect();
+        let total = found.len();
+        if total > limit {
+            found.select_nth_unstable_by_key(limit, |&channel| &channel.id);
+            found.truncate(limit);
+        }
+        found.sort_unstable_by_key(|&channel| &channel.id);
+        (found, total)
+    }
+
+    pub(crate) fn is_awaited(&self, id: &ChannelRef) -> bool {
+        self.servers.get(&id.server).is_some_and(|server| server.awaited.contains_key(&id.channel))
     }
 }
 
@@ -178,6 +190,8 @@ pub(crate) struct Server {
     pub(crate) grant: Option<Grant>,
     pub(crate) publishes_by_notification: bool,
     pub(crate) channels: HashMap<Arc<str>, Channel>,
+    /// The channels of an earlier connection, which only hold their names in the index.
+    pub(crate) awaited: HashMap<Arc<str>, Channel>,
     /// Each with the tick at which it was made. They outlast connections and registrations.
     pub(crate) decisions: HashMap<Arc<str>, (Decision, u64)>,
     /// Channels with an unanswered open or close. Kept apart so that a removal cannot let a second one start.
@@ -281,8 +295,10 @@ impl Server {
         }
     }
 
-    fn forget_channels(&mut self, index: &mut Index) {
-        self.channels.drain().for_each(|(_, channel)| index.remove(&channel));
+    fn forget_channels(&mut self, index: &mut Index, is_awaited: fn(&Channel) -> bool) {
+        for (id, channel) in self.channels.drain() {
+            if is_awaited(&channel) { drop(self.awaited.insert(id, channel)) } else { index.remove(&channel) }
+        }
         self.to_review.clear();
     }
 }

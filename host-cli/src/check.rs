@@ -37,7 +37,5 @@ pub async fn run(args: Args) -> Result<()> {
         lines.push("These keys have no effect here:".into());
         lines.extend(recipe.without_effect.iter().map(|key| format!("  {key}")));
     }
-    // The exit status is the verdict, whether or not anyone reads this.
-    let _ = writeln!(std::io::stdout(), "{}", redact(&lines.join("\n")));
-    Ok(())
+    Ok(writeln!(std::io::stdout(), "{}", redact(&lines.join("\n")))?)
 }

@@ -25,6 +25,8 @@ pub fn init(default: Level, format: Format) {
     let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty()).map(|levels| levels.parse());
     let is_bad = matches!(asked, Some(Err(_)));
     let levels = asked.and_then(Result::ok).unwrap_or_else(|| Targets::new().with_default(default));
+    // Naming one target must not silence the errors of all others, nor must a mistyped level, which reads as a target.
+    let levels = if levels.default_level().is_some() { levels } else { levels.with_default(Level::WARN) };
     let clock: fn(&mut Writer<'_>) -> std::fmt::Result = |out| write!(out, "{:.3}", jiff::Timestamp::now());
     let lines = tracing_subscriber::fmt::layer().with_timer(clock).with_writer(|| Sink);
     let lines = match format {

@@ -3,6 +3,7 @@
 mod check;
 mod commands;
 mod control;
+mod data_dir;
 mod demo;
 mod export;
 mod logging;
@@ -15,10 +16,11 @@ mod secrets;
 mod signals;
 mod stderr;
 mod terminal;
+mod web_files;
 mod web_guard;
 mod why;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -57,7 +59,7 @@ enum Command {
     /// Talk with a host that is already running on this machine
     ///
     /// Takes messages and commands as `run` does. Leaving, by Ctrl-C or the end of input, does not stop the host.
-    Attach(control::attach::Args),
+    Attach(data_dir::Which),
     /// Validate a recipe, and list the keys in it that have no effect
     ///
     /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
@@ -86,8 +88,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
+    let only_prints = !matches!(command, Command::Run(_) | Command::Attach(_) | Command::Room(_));
     let status = match execute(command, log_format) {
         Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(error) if only_prints && is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) if log_format == logging::Format::Json => {
             tracing::error!("{error:#}");
             ExitCode::FAILURE
@@ -123,9 +128,13 @@ fn execute(command: Command, log_format: logging::Format) -> anyhow::Result<()> 
     result
 }
 
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generator panics if a write fails, as it does on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "mcpl-host", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    Ok(io::stdout().write_all(&script)?)
 }

@@ -12,6 +12,21 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().filter(|&c| c != '\r').map(|c| if is_command(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
+/// The same JSON, with no character that a terminal would obey. JSON itself escapes only some of them.
+pub fn printable_json(json: String) -> String {
+    if !json.contains(is_command) {
+        return json;
+    }
+    json.chars().fold(String::with_capacity(json.len()), |mut escaped, c| {
+        if is_command(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            escaped.push(c)
+        }
+        escaped
+    })
+}
+
 fn is_command(c: char) -> bool {
     let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders_text || (c.is_control() && c != '\n' && c != '\t')

@@ -2,30 +2,31 @@
 //!
 //! A value may come back by any road, such as a server's standard error, so it is removed on the way out.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{PoisonError, RwLock};
 
 use mcpl_transport::Endpoint;
+use url::form_urlencoded;
+
+use crate::recipe::Environment;
 
 /// Shorter values turn up in ordinary words and numbers, where hiding them would only garble the text.
 const SHORTEST: usize = 4;
 
 /// Each value with its stand-in, longest value first, so that one that contains another is hidden whole.
-static CONCEALED: RwLock<Vec<(String, String)>> = RwLock::new(Vec::new());
+static CONCEALED: RwLock<BTreeMap<(Reverse<usize>, String), String>> = RwLock::new(BTreeMap::new());
 
 /// From now on, [`redact`] shows `stand_in` in place of `value`.
 pub fn conceal(value: &str, stand_in: &str) {
     let mut concealed = CONCEALED.write().unwrap_or_else(PoisonError::into_inner);
     // Logs quote some values, and relay a server's output line by line.
-    let quoted = value.escape_debug().to_string();
-    let encoded = url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>();
-    // A JSON log escapes a quoted value a second time.
-    let requoted = quoted.replace('\\', "\\\\").replace('"', "\\\"");
-    for form in value.lines().map(str::trim).chain([quoted.as_str(), requoted.as_str(), encoded.as_str()]) {
-        if form.len() >= SHORTEST && !concealed.iter().any(|(known, _)| known == form) {
-            concealed.push((form.to_owned(), stand_in.to_owned()));
-        }
+    let (debugged, encoded) = (format!("{value:?}"), form_urlencoded::byte_serialize(value.as_bytes()).collect());
+    let forms = value.lines().map(|line| line.trim().to_owned()).chain([unquoted(&debugged), encoded, in_json(value)]);
+    // A JSON log escapes each of those once more.
+    for form in forms.filter(|form| form.len() >= SHORTEST).flat_map(|form| [in_json(&form), form]) {
+        concealed.entry((Reverse(form.len()), form)).or_insert_with(|| stand_in.to_owned());
     }
-    concealed.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
 }
 
 /// Conceals the value of a variable, flag or query parameter whose name suggests a credential, and says if it did.
@@ -38,21 +39,23 @@ pub fn conceal_if_credential(name: &str, value: &str) -> bool {
     is_credential
 }
 
-/// Conceals, and gives, whatever looks like a credential in a server's address or command line.
+/// Conceals, and gives, whatever looks like a credential in a server's address, command line or variables.
 pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
     let credential = |(name, value): (&str, &str)| conceal_if_credential(name, value).then(|| value.to_owned());
     match endpoint {
         Endpoint::Url { url, .. } => {
             let query = url.split_once('?').map_or("", |(_, query)| query);
-            url::form_urlencoded::parse(query.as_bytes())
-                .filter_map(|(name, value)| credential((&name, &value)))
-                .collect()
+            let decoded =
+                form_urlencoded::parse(query.as_bytes()).filter_map(|(name, value)| credential((&name, &value)));
+            let as_written = query.split('&').filter_map(|pair| credential(pair.split_once('=')?));
+            Vec::from_iter(BTreeSet::from_iter(decoded.chain(as_written)))
         }
-        Endpoint::Command { args, env, .. } => {
+        Endpoint::Command { args, env, inherit_env, .. } => {
+            let inherited = if *inherit_env { Environment::of_process().variables } else { Default::default() };
             let joined = args.iter().filter_map(|arg| arg.split_once('='));
             let apart =
                 args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
-            let named = apart.chain(env).map(|(name, value)| (name.as_str(), value.as_str()));
+            let named = apart.chain(env).chain(&inherited).map(|(name, value)| (name.as_str(), value.as_str()));
             joined.chain(named).filter_map(credential).collect()
         }
         Endpoint::Custom(_) => Vec::new(),
@@ -62,6 +65,39 @@ pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
 /// The text without concealed values, and safe to print.
 pub fn redact(text: &str) -> String {
     let concealed = CONCEALED.read().unwrap_or_else(PoisonError::into_inner);
-    let text = concealed.iter().fold(text.to_owned(), |text, (value, stand_in)| text.replace(value, stand_in));
+    let hide = |text: String, ((_, value), stand_in): (&(_, String), &String)| {
+        if text.contains(value) { text.replace(value, stand_in) } else { text }
+    };
+    let text = concealed.iter().fold(text.to_owned(), hide);
     crate::printable::printable(&text).into_owned()
+}
+
+fn in_json(text: &str) -> String {
+    unquoted(&serde_json::Value::from(text).to_string())
+}
+
+fn unquoted(string: &str) -> String {
+    string[1..string.len() - 1].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_however_it_is_quoted() {
+        let secret = "it's\"a\\secret\u{1}";
+        conceal(secret, "*");
+        let debugged = format!("{secret:?}");
+        assert_eq!(
+            [secret, &in_json(secret), &debugged, &in_json(&debugged)].map(redact),
+            ["*", "*", r#""*""#, r#"\"*\""#]
+        );
+    }
+
+    #[test]
+    fn a_credential_in_an_address_is_hidden_as_written_and_as_read() {
+        conceal_credentials_in(&Endpoint::url("wss://chat.example/?room=hall&token=ab+cd/ef%3D"));
+        assert_eq!(redact("hall, ab+cd/ef%3D, ab cd/ef="), "hall, [secret], [secret]");
+    }
 }

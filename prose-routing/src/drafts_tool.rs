@@ -74,15 +74,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
             // No tool result will tell of it.
             return self.turn.to_report.push_back(piece.id.index);
         };
-        let name = self.channels.name(to);
-        resend.lines.push(match delivery {
-            Delivery::Delivered => format!("{id}: posted to {name}."),
-            Delivery::SentUnconfirmed => format!("{id}: sent without confirmation to {name}."),
-            Delivery::Failed(why) => format!("{id}: this attempt posted nothing to {name}: {}", reason(why)),
-            Delivery::Unknown(why) => {
-                format!("{id}: delivery to {name} is unconfirmed: {} A resend could duplicate it.", reason(why))
-            }
-        });
+        resend.lines.push(format!("{id}: {}", delivery.in_words(&self.channels.name(to))));
         resend.has_failed = matches!(delivery, Delivery::Failed(_) | Delivery::Unknown(_));
         self.queue_resend();
     }

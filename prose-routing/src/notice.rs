@@ -7,8 +7,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::PieceId;
 use crate::escape::{excerpt, one_line, quote, shorten};
+use crate::{Delivery, PieceId};
 
 /// One line from the host to an agent. Only this crate builds one, and it escapes all outside text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,18 +168,13 @@ impl Notice {
         )
     }
 
-    /// A crash left the outcome of a `channel_publish` of `content` unknown.
-    pub fn publish_unknown_after_crash(channel: &str, content: &str) -> Self {
-        Self::unconfirmed(channel, content, HOST_RESTARTED)
-    }
-
     /// The turn was ended at its limit of tool rounds.
     pub fn tool_round_limit(limit: usize) -> Self {
         Self::new("tool-limit", format!("The host ended this turn at its limit of {}.", count(limit, "tool round")))
     }
 
     /// The one line that a silent tick adds, since a request cannot end on the agent's own message.
-    pub fn silent_tick() -> Self {
+    pub(crate) fn silent_tick() -> Self {
         Self::new("heartbeat", "A silent tick. Your plain speech in this turn stays private.")
     }
 
@@ -242,6 +237,24 @@ impl Notice {
     pub(crate) fn new(tag: &str, body: impl AsRef<str>) -> Self {
         debug_assert!(one_line(&format!("[{tag}]")).starts_with('\\'), "outside text could forge [{tag}]");
         Self { text: format!("[{tag}] {}", one_line(body.as_ref())), quotes: Vec::new() }
+    }
+}
+
+impl Delivery {
+    /// What a tool that posted to `channel` tells the agent.
+    pub fn in_words(&self, channel: &str) -> String {
+        let words = match self {
+            Self::Delivered => format!("Posted to {channel}."),
+            Self::SentUnconfirmed => format!("Sent without confirmation to {channel}."),
+            Self::Failed(why) => {
+                format!("The post to {channel} failed, and nothing was posted by it: {}", reason(why))
+            }
+            Self::Unknown(why) => format!(
+                "The outcome of the post to {channel} is unknown: {} Its delivery is unconfirmed, and a resend could duplicate it.",
+                reason(why)
+            ),
+        };
+        one_line(&words).into_owned()
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agent_core::TurnRecord;
-use agent_core::store::{Archive, Arrival, Lane, Lookup, MessageId, SqliteStore, Store, Write};
+use agent_core::archive::{Archive, Lookup};
+use agent_core::store::{Arrival, Lane, MessageId, SqliteStore, Store, Write};
 use system_tests::{TestServer, World, channel};
 
 const MESSAGES: i64 = 1_000_000;
@@ -43,7 +44,7 @@ async fn samples() -> (String, TurnRecord) {
         if let Some(responding) = world.model.try_asked().await {
             responding.say("It is done, and nothing broke.").await;
         }
-        if let Some(turn) = Archive::open(directory.path()).unwrap().turns(None, 1, None).unwrap().pop() {
+        if let Some(turn) = Archive::open(directory.path()).unwrap().turns(None, 1, 0..i64::MAX).unwrap().pop() {
             return (store.message(turn.record.wakes[0]).await.unwrap().unwrap(), turn.record);
         }
     }
@@ -72,7 +73,7 @@ fn writes(number: i64, body: &str, sample: &TurnRecord) -> Vec<Write> {
 
 fn measure(archive: &Archive, store: &str) {
     let turns_told = |lookup: Lookup<'_>| archive.story(lookup).unwrap()[0].turns.len();
-    let page = |agent, before| archive.turns(agent, 50, before).unwrap().len();
+    let page = |agent, before: Option<i64>| archive.turns(agent, 50, 0..before.unwrap_or(i64::MAX)).unwrap().len();
     let queries: [(_, _, &dyn Fn(i64) -> usize); 6] = [
         ("Story of the latest message", 1, &|_| turns_told(Lookup::Latest)),
         ("Story by a message's id", 1, &|number| turns_told(Lookup::Id(&external_id(number)))),

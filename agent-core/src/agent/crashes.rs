@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Agent;
+use crate::keys;
 use crate::store::{MessageId, StoreError, Write};
 
-pub(super) const BEGUN_KEY: &str = "begun";
 const MOST_CRASHES: u8 = 2;
 
 /// For each wake, how many turns on it began and never ended.
@@ -29,7 +29,7 @@ impl Agent {
     /// Only a turn that the last run left behind waits for the disk here.
     pub(super) async fn note_begun(&mut self, wakes: &[MessageId]) -> Result<(), StoreError> {
         wakes.iter().for_each(|id| *self.begun.0.entry(*id).or_default() += 1);
-        let stored = self.port.store.commit(vec![Write::set(&self.port.key, BEGUN_KEY, Some(&self.begun))]);
+        let stored = self.port.store.commit(vec![Write::set(&self.port.key, keys::BEGUN, Some(&self.begun))]);
         if wakes.iter().any(|id| *id <= self.left_over) {
             stored.await.inspect_err(|_| self.begun.forget(wakes))?;
         }
@@ -38,7 +38,7 @@ impl Agent {
 
     pub(super) fn note_ended(&mut self, wakes: &[MessageId]) {
         self.begun.forget(wakes);
-        self.journal.set(BEGUN_KEY, &self.begun);
+        self.journal.set(keys::BEGUN, &self.begun);
     }
 
     /// Gives the wakes that crashes parked another chance.
@@ -46,7 +46,7 @@ impl Agent {
         if !self.begun.0.is_empty() {
             self.begun = Begun::default();
             self.inbox.set_aside(std::iter::empty());
-            self.journal.unset(BEGUN_KEY);
+            self.journal.unset(keys::BEGUN);
         }
     }
 }

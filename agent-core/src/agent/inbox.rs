@@ -6,15 +6,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::journal::Journal;
+use super::history::journal::Journal;
 use crate::cause::{OpenedBy, Reason};
 use crate::clock::Clock;
+use crate::json::decode;
+use crate::keys;
 use crate::message::Message;
 use crate::port::Port;
-use crate::store::{InboxRow, Lane, MessageId, PAGE_BYTES, Page, Pages, StoreError, Write, decode};
+use crate::store::{InboxRow, Lane, MessageId, PAGE_BYTES, Page, Pages, StoreError, Write};
 use crate::wake::{Decision, Effect, Ground, LONGEST_DEBOUNCE};
 
-pub(super) const MISSED_KEY: &str = "missed";
 /// The most rows of one lane that are in memory, and so in one turn.
 const WINDOW: usize = 256;
 
@@ -95,7 +96,7 @@ impl Inbox {
     /// How many messages the agent will never be shown, since it was last told.
     pub fn take_missed(&mut self, journal: &mut Journal) -> Option<usize> {
         (self.missed > 0).then(|| {
-            journal.unset(MISSED_KEY);
+            journal.unset(keys::MISSED);
             std::mem::take(&mut self.missed)
         })
     }
@@ -200,7 +201,7 @@ impl Inbox {
         if dropped > 0 {
             self.missed += dropped;
             journal.stage(Write::Skip { agent: port.inbox.clone(), before, searchable_by: Some(port.key.clone()) });
-            journal.set(MISSED_KEY, &self.missed);
+            journal.set(keys::MISSED, &self.missed);
         }
     }
 

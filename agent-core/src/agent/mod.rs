@@ -1,26 +1,14 @@
 //! An agent: one task that owns its history and runs one turn at a time.
 
-mod compaction;
 mod crashes;
-mod cut;
-mod ending;
 mod gate;
 mod history;
-mod hooks;
 mod inbox;
-mod journal;
-mod live;
-mod opening;
-mod presence;
-mod recording;
+mod names;
 mod recovery;
-mod response;
+mod rewind;
 mod schedule;
-mod size;
-mod speech;
-mod summary;
 mod tools;
-mod transcript;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -32,20 +20,17 @@ use prose_routing::Router;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
-use self::compaction::Compactor;
 use self::crashes::Begun;
-pub(crate) use self::ending::Ended;
 use self::gate::Gate;
 pub(crate) use self::gate::{Streams, barge_in};
 #[cfg(feature = "sqlite")]
 pub(crate) use self::history::Row;
+use self::history::journal::Journal;
 use self::inbox::Inbox;
-use self::journal::Journal;
-pub(crate) use self::recovery::DRAFT_KEY;
-#[cfg(feature = "sqlite")]
-pub(crate) use self::recovery::{ASLEEP_KEY, TURN_KEY};
 use self::schedule::Next;
 use self::tools::Toolset;
+use self::turn::compaction::Compactor;
+pub(crate) use self::turn::ending::Ended;
 use self::turn::{Turn, TurnState};
 use crate::cause::OpenedBy;
 use crate::hub::{Hub, RunState};
@@ -103,7 +88,7 @@ impl Agent {
         while *run_state.borrow_and_update() != RunState::Stopping {
             let seen = *signals.borrow_and_update();
             if seen.retire && self.cut_turn.is_none() {
-                return self.retire().await;
+                return self.store_last_writes().await;
             }
             let retry = match self.step().await {
                 Ok(true) => continue,
@@ -130,9 +115,7 @@ impl Agent {
             }
         }
         self.forgive_crashes();
-        if let Err(error) = self.journal.commit().await {
-            tracing::error!(agent = %port.name(), "cannot store an agent's state: {error}");
-        }
+        self.store_last_writes().await;
     }
 
     /// Runs the turn that the oldest wake opens, as an ephemeral run does.
@@ -176,9 +159,9 @@ impl Agent {
         (!has_work).then(|| self.hub.clock.instant(end))
     }
 
-    async fn retire(&mut self) {
+    async fn store_last_writes(&mut self) {
         if let Err(error) = self.journal.commit().await {
-            tracing::error!(agent = %self.port.name(), "cannot store the end of an agent: {error}");
+            tracing::error!(agent = %self.port.name(), "cannot store an agent's state: {error}");
         }
     }
 

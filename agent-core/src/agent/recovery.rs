@@ -4,23 +4,18 @@ use std::sync::Arc;
 
 use prose_routing::{Fate, Notice, Sent};
 
-use super::crashes::{BEGUN_KEY, Begun};
+use super::crashes::Begun;
 use super::gate::{Gate, notice_after_crash};
-use super::inbox::{Inbox, MISSED_KEY};
-use super::journal::Journal;
+use super::history::journal::Journal;
+use super::inbox::Inbox;
 use super::tools::ToolOutput;
 use super::turn::{Cut, Turn, TurnState};
 use super::{Agent, Memory, STORE_RETRY};
 use crate::hub::Hub;
+use crate::json::decode;
+use crate::keys;
 use crate::port::Port;
-use crate::store::{StoreError, decode};
-
-const MEMORY_KEY: &str = "memory";
-/// When the latest sleep ends, for whoever reads the store.
-pub(crate) const ASLEEP_KEY: &str = "asleep-until";
-pub(crate) const DRAFT_KEY: &str = "draft:";
-pub(crate) const TURN_KEY: &str = "turn";
-pub(super) const LAST_TURN_KEY: &str = "last-turn";
+use crate::store::StoreError;
 
 /// A turn that the host keeps dying in, with no response in between, fails at the restart after this many.
 const MOST_RESTARTS: u32 = 3;
@@ -36,12 +31,12 @@ impl Agent {
         let (mut begun, mut missed) = (Begun::default(), 0);
         for (key, value) in port.store.state(&port.key).await? {
             match key.as_str() {
-                MEMORY_KEY => memory = Some(decode("agent memory", &value)?),
-                BEGUN_KEY => begun = decode("count of crashes", &value)?,
-                MISSED_KEY => missed = decode("count of messages", &value)?,
-                TURN_KEY => cut_turn = Some(decode("turn", &value)?),
-                LAST_TURN_KEY => last_turn = Some(decode("turn", &value)?),
-                _ if let Some(id) = key.strip_prefix(DRAFT_KEY) => {
+                keys::MEMORY => memory = Some(decode("agent memory", &value)?),
+                keys::BEGUN => begun = decode("count of crashes", &value)?,
+                keys::MISSED => missed = decode("count of messages", &value)?,
+                keys::TURN => cut_turn = Some(decode("turn", &value)?),
+                keys::LAST_TURN => last_turn = Some(decode("turn", &value)?),
+                _ if let Some(id) = key.strip_prefix(keys::DRAFT) => {
                     drafts.push((id.to_owned(), decode("draft", &value)?))
                 }
                 _ if let Some(notice) = notice_after_crash(&key, &value)? => {
@@ -53,7 +48,7 @@ impl Agent {
         }
         if let Some(parent) = port.parent.as_ref().filter(|_| memory.is_none()) {
             journal.inherit(parent).await?;
-            journal.set(MEMORY_KEY, &Memory::default());
+            journal.set(keys::MEMORY, &Memory::default());
         }
         let mut memory = memory.unwrap_or_default();
         drafts.into_iter().for_each(|(id, draft)| memory.router.drafts.restore(id, draft));
@@ -61,7 +56,7 @@ impl Agent {
             Some(turn) => {
                 begun.forget(&turn.wakes);
                 turn.notices.extend(heard);
-                journal.set(TURN_KEY, turn);
+                journal.set(keys::TURN, turn);
             }
             None => journal.tell(heard),
         }
@@ -91,11 +86,11 @@ impl Agent {
     }
 
     pub(super) fn stage_memory(&mut self) {
-        self.journal.set(MEMORY_KEY, &self.memory);
+        self.journal.set(keys::MEMORY, &self.memory);
         for (id, draft) in self.memory.router.drafts.take_changes() {
             match draft {
-                Some(draft) => self.journal.set(&format!("{DRAFT_KEY}{id}"), &draft),
-                None => self.journal.unset(format!("{DRAFT_KEY}{id}")),
+                Some(draft) => self.journal.set(format!("{}{id}", keys::DRAFT), &draft),
+                None => self.journal.unset(format!("{}{id}", keys::DRAFT)),
             }
         }
     }

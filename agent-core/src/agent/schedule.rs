@@ -1,8 +1,10 @@
 //! What an agent does next, and when to look again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use channel_registry::{Refusal, Use};
+use prose_routing::LocusRule;
 use tokio::time::Instant;
 
 use super::Agent;
@@ -11,6 +13,7 @@ use super::turn::SERVER_PATIENCE;
 use crate::cause::{Reason, Source};
 use crate::hub::{RunState, State};
 use crate::message::{Destination, Message};
+use crate::port::Role;
 use crate::store::MessageId;
 
 /// How long after the start a reply that the last run owed waits for its channel to be registered again.
@@ -43,6 +46,36 @@ impl Agent {
             return Some(Next::Resume);
         }
         self.next_wake(is_back).filter(|_| self.hub.started.elapsed() >= SERVER_PATIENCE).map(|_| Next::Postpone)
+    }
+
+    /// This wake, and every other that may share its turn.
+    pub(super) fn wakes_sharing(&self, first: MessageId) -> Vec<MessageId> {
+        let Some(first) = self.inbox.get(&first) else { return Vec::new() };
+        let sharing = |first: &'_ Waiting| -> Vec<&Waiting> {
+            self.inbox.all().filter(|other| other.id == first.id || self.shares_turn(first, other)).collect()
+        };
+        let mut taken = sharing(first);
+        // An ambient batch spans the channels that no other wake is about to bring a turn to.
+        if taken.iter().all(|waiting| waiting.opened_by.is_ambient()) {
+            let (ambient, others): (Vec<_>, Vec<_>) =
+                self.inbox.all().filter(|waiting| waiting.is_due()).partition(|waiting| waiting.opened_by.is_ambient());
+            let is_free =
+                |waiting: &&Waiting| others.iter().all(|other| other.opened_by.topic() != waiting.opened_by.topic());
+            taken.extend(ambient.into_iter().filter(is_free));
+        }
+        taken.iter().map(|waiting| waiting.id).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn shares_turn(&self, first: &Waiting, other: &Waiting) -> bool {
+        let may_merge =
+            |waiting: &Waiting| !waiting.opened_by.is_private() && !waiting.opened_by.origin().reason.is_heartbeat();
+        let merges_channels = self.port.config.locus_rule == LocusRule::LatestInbound
+            && self.port.role == Role::Resident
+            && may_merge(first)
+            && may_merge(other);
+        other.wakes()
+            && (!other.is_timer_running() || other.batch().is_some())
+            && (merges_channels || first.opened_by.topic() == other.opened_by.topic())
     }
 
     fn is_back(&self, state: &State, to: Option<&Destination>) -> bool {

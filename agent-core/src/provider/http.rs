@@ -1,41 +1,38 @@
 //! Posts one request and hands on its events as they arrive.
 
-use std::net::IpAddr;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::{Response, Url};
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
+use tokio::task::JoinHandle;
 
-use super::ProviderConfig;
 use super::decode::{Decoder, Output};
 use super::failure::{Failure, Secrets};
+use super::{Connections, ProviderConfig};
 use crate::model::{Completion, ErrorKind, Event, ModelError, Stop};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Long, because a local model says nothing while it reads the prompt.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// An HTTP/1 connection can be used again only if its body was read to the end, which is worth a short wait.
-const DRAIN_TIMEOUT: Duration = Duration::from_millis(20);
+/// An HTTP/1 connection can be used again only if its body was read to the end, which no turn waits for.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
+const ERROR_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(8 << 20).unwrap();
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// Where a model's requests go. Its conversations share its connections.
+/// Where a model's requests go.
 pub(super) struct Endpoint {
     pub url: Url,
     shown_url: String,
     headers: HeaderMap,
     key_variable: &'static str,
     secrets: Secrets,
-    /// Built on first use, because loading the system's certificates would slow every start.
-    client: OnceLock<Client>,
+    connections: Connections,
 }
 
 /// How a provider takes its key.
@@ -57,8 +54,14 @@ impl Endpoint {
         let secrets = Secrets::new(key.into_iter().chain(private_path.as_deref()), &url);
         let address = || format!("{}{}", url.origin().ascii_serialization(), url.path());
         let shown_url = config.shown_url.clone().unwrap_or_else(address);
-        let mut endpoint =
-            Self { url, shown_url, headers, key_variable: style.variable, secrets, client: OnceLock::new() };
+        let mut endpoint = Self {
+            url,
+            shown_url,
+            headers,
+            key_variable: style.variable,
+            secrets,
+            connections: config.connections.clone(),
+        };
         if let Some(key) = key {
             endpoint.set_header(style.header, &format!("{}{key}", style.prefix), style.variable)?;
         }
@@ -83,16 +86,7 @@ impl Endpoint {
         let endpoint = self.clone();
         let start = async move {
             let reader = Reader::new(endpoint.post(body, "text/event-stream").await?, decoder);
-            Ok::<_, Failure>(stream::try_unfold(Some(reader), async |reader| {
-                let Some(mut reader) = reader else { return Ok(None) };
-                let event = reader.next().await?;
-                if !matches!(event, Event::Finished { .. }) {
-                    return Ok(Some((event, Some(reader))));
-                }
-                let drain = async { while let Ok(Some(_)) = reader.response.chunk().await {} };
-                tokio::time::timeout(DRAIN_TIMEOUT, drain).await.ok();
-                Ok::<_, Failure>(Some((event, None)))
-            }))
+            Ok::<_, Failure>(stream::try_unfold(Progress::Reading(Box::new(reader)), Progress::step))
         };
         let hide_secrets = move |step: Result<Event, Failure>| match step {
             Ok(Event::Finished { stop: Stop::Other(reason), usage }) => {
@@ -126,7 +120,13 @@ impl Endpoint {
     }
 
     async fn post(&self, body: Bytes, accept: &'static str) -> Result<Response, Failure> {
-        let request = self.client()?.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, accept);
+        let request = self
+            .connections
+            .client_for(&self.url)
+            .await?
+            .post(self.url.clone())
+            .headers(self.headers.clone())
+            .header(ACCEPT, accept);
         let mut response = request.body(body).send().await?;
         if response.status().is_success() {
             return Ok(response);
@@ -139,31 +139,29 @@ impl Endpoint {
                 body.extend_from_slice(&chunk);
             }
         };
-        tokio::time::timeout(CONNECT_TIMEOUT, read).await.ok();
+        tokio::time::timeout(ERROR_TIMEOUT, read).await.ok();
         Err(Failure::status(response.status().as_u16(), response.headers(), &body, self.key_variable))
     }
+}
 
-    fn client(&self) -> Result<&Client, Failure> {
-        if let Some(client) = self.client.get() {
-            return Ok(client);
+enum Progress {
+    Reading(Box<Reader>),
+    /// The last event has been handed on. The body's end is read by a task, which outlives a stream that is dropped.
+    Draining(JoinHandle<()>),
+}
+
+impl Progress {
+    async fn step(self) -> Result<Option<(Event, Self)>, Failure> {
+        let mut reader = match self {
+            Self::Reading(reader) => reader,
+            Self::Draining(drain) => return Ok(drain.await.ok().and(None)),
+        };
+        let event = reader.next().await?;
+        if !matches!(event, Event::Finished { .. }) {
+            return Ok(Some((event, Self::Reading(reader))));
         }
-        let mut builder = Client::builder()
-            .user_agent(concat!("mcpl-host/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .tcp_nodelay(true)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(IDLE_TIMEOUT);
-        if is_loopback(&self.url) {
-            builder = builder.no_proxy();
-            if self.url.scheme() == "http" {
-                builder = builder.tls_certs_only([]);
-            }
-        }
-        let client = builder.build().map_err(|error| {
-            let what = "needs the system's CA certificates. Install them, or set SSL_CERT_FILE";
-            Failure::new(ErrorKind::Permanent, what, error.without_url().to_string())
-        })?;
-        Ok(self.client.get_or_init(|| client))
+        let drain = async move { while let Ok(Some(_)) = reader.response.chunk().await {} };
+        Ok(Some((event, Self::Draining(tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, drain).map(drop))))))
     }
 }
 
@@ -231,11 +229,6 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
 }
 
 fn misconfigured(message: String) -> ModelError {

@@ -13,6 +13,7 @@
 //! ```
 
 mod anthropic;
+mod connections;
 mod decode;
 mod echo;
 mod failure;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::anthropic::Anthropic;
+pub use self::connections::Connections;
 pub use self::echo::Echo;
 pub use self::openai::OpenAiCompatible;
 use crate::model::{ModelInfo, Prompt};
@@ -47,6 +49,8 @@ pub struct ProviderConfig {
     pub max_tokens: u32,
     /// The most tokens that the model takes.
     pub context_window: u64,
+    /// Give every model of a host a clone of the same.
+    pub connections: Connections,
     /// Whether to send cache markers. Anthropic only, as are the fields below.
     pub prompt_caching: bool,
     /// How long a cached prompt lasts.
@@ -79,6 +83,7 @@ impl ProviderConfig {
             api_key: None,
             max_tokens: 16_384,
             context_window: 200_000,
+            connections: Connections::default(),
             prompt_caching: true,
             cache_ttl: CacheTtl::default(),
             thinking: None,

@@ -16,9 +16,10 @@ use crate::agent::barge_in;
 use crate::cause::{Cause, Reason, Source, Standing};
 use crate::content::parts;
 use crate::hub::{Hub, State};
+use crate::json::digest;
 use crate::message::{Destination, Message};
 use crate::port::Port;
-use crate::store::{MessageId, Stored, Write, digest};
+use crate::store::{MessageId, Stored, Write};
 use crate::trace::Trace;
 use crate::wake::{Decision, Ground};
 

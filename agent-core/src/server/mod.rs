@@ -1,7 +1,10 @@
-//! One server's task: applies what its connection yields, in order. It waits for nothing but the store.
+//! The host's dealings with servers. Each has a task, which applies what its connection yields, in order, and waits
+//! for nothing but the store.
 
 mod inference;
 mod intake;
+pub mod lifecycle;
+pub mod request;
 mod tool_state;
 
 use std::sync::Arc;
@@ -17,13 +20,13 @@ use tokio::task::JoinSet;
 use self::intake::{Batch, Fingerprinted};
 pub(crate) use self::tool_state::ToolState;
 use crate::hub::{Hub, Link, State};
+use crate::json::digest;
 use crate::message::Message;
 use crate::model::Model;
-use crate::store::digest;
 use crate::trace::Trace;
 
 /// How many batches of messages may wait for the disk before the server is read more slowly.
-const BATCHES_IN_FLIGHT: usize = 256;
+const BATCHES_IN_FLIGHT: usize = 1024;
 /// More channels than this, opened by policy at once, share one notice.
 const MAX_POLICY_NOTICES: usize = 20;
 
@@ -108,7 +111,7 @@ impl ServerTask {
             }
             Call::List => {
                 let state = self.hub.lock();
-                let own = state.registry.list().into_iter().filter(|channel| channel.id().server == self.id);
+                let own = state.registry.first(usize::MAX, |channel| channel.id().server == self.id).0.into_iter();
                 responder.ok(&ListResult { channels: own.map(|channel| channel.descriptor().clone()).collect() });
             }
             Call::Incoming(params) => self.incoming(params.messages, responder).await,

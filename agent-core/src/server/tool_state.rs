@@ -4,8 +4,10 @@ use json_patch::{Patch, PatchOperation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::hub::{HOST_OWNER, Hub};
-use crate::store::{Write, encode};
+use crate::hub::Hub;
+use crate::json::encode;
+use crate::keys;
+use crate::store::Write;
 
 /// Well under the frame limit, since every call carries it.
 const MAX_STATE_BYTES: usize = 8 << 20;
@@ -21,10 +23,6 @@ pub(crate) struct ToolState {
 }
 
 impl ToolState {
-    pub fn key(server: &str) -> String {
-        format!("tool-state:{server}")
-    }
-
     /// A call's `state` and `checkpoint`: the data if the host holds it, else the reference.
     pub fn into_params(self) -> (Option<Value>, Option<String>) {
         let checkpoint = self.checkpoint.filter(|_| self.data.is_none());
@@ -48,7 +46,7 @@ impl Hub {
             None
         });
         let state = ToolState { checkpoint: Some(update.checkpoint).filter(|checkpoint| !checkpoint.is_empty()), data };
-        let write = Write::set(&HOST_OWNER.into(), ToolState::key(server), Some(&state));
+        let write = Write::set(&keys::HOST.into(), keys::TOOL_STATE.to_owned() + server, Some(&state));
         if let Some(server) = self.lock().servers.get_mut(server) {
             server.tool_state = state;
         }

@@ -1,3 +1,5 @@
+//! The store in memory.
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
 use std::future::ready;

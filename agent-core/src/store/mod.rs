@@ -1,31 +1,20 @@
 //! Durable storage. A store holds JSON text and knows nothing of what it means.
 
-#[cfg(feature = "sqlite")]
-mod archive;
 mod inbox;
 mod memory;
 #[cfg(feature = "sqlite")]
-mod search;
-#[cfg(feature = "sqlite")]
-mod sqlite;
-#[cfg(feature = "sqlite")]
-mod story;
+pub(crate) mod sqlite;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-#[cfg(feature = "sqlite")]
-pub use archive::{Archive, HistoryRow, NumberedTurn};
 pub(crate) use inbox::PAGE_BYTES;
 pub use inbox::{InboxRow, Lane, Page, Pages};
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
-#[cfg(feature = "sqlite")]
-pub use story::{DraftNow, Lookup, MessageStatus, Story};
 
 /// Where messages, histories and decisions are kept.
 ///
@@ -185,24 +174,6 @@ pub enum Write {
 
 impl Write {
     pub(crate) fn set(owner: &Arc<str>, key: impl Into<String>, value: Option<&impl Serialize>) -> Self {
-        Self::State { owner: owner.clone(), key: key.into(), value: value.map(encode) }
+        Self::State { owner: owner.clone(), key: key.into(), value: value.map(crate::json::encode) }
     }
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("the host's own types have string keys and no failing serialisers")
-}
-
-/// Tells one value from another, in this run and in later ones.
-pub(crate) fn digest(value: &impl Serialize) -> [u8; 16] {
-    let digest = Sha256::digest(encode(value));
-    std::array::from_fn(|at| digest[at])
-}
-
-pub(crate) fn hex_digest(value: &impl Serialize) -> String {
-    format!("{:032x}", u128::from_be_bytes(digest(value)))
-}
-
-pub(crate) fn decode<T: serde::de::DeserializeOwned>(what: &str, json: &str) -> Result<T, StoreError> {
-    serde_json::from_str(json).map_err(|error| StoreError(format!("the store holds an unreadable {what}: {error}")))
 }

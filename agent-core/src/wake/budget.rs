@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Source, Standing};
-use crate::hub::{HOST_OWNER, Hub};
+use crate::hub::Hub;
+use crate::json::decode;
+use crate::keys;
 use crate::model::Usage;
 use crate::port::Port;
-use crate::store::{StoreError, Write, decode};
-
-const SPENT_KEY: &str = "spent:";
+use crate::store::{StoreError, Write};
 
 /// What each agent that has a budget has used of it, by name.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Allowance {
 
 impl Spending {
     pub fn restore(&self, stored: &BTreeMap<String, String>) -> Result<(), StoreError> {
-        for (name, json) in stored.iter().filter_map(|(key, json)| Some((key.strip_prefix(SPENT_KEY)?, json))) {
+        for (name, json) in stored.iter().filter_map(|(key, json)| Some((key.strip_prefix(keys::SPENT)?, json))) {
             self.0.lock().insert(name.to_owned(), decode("token count", json)?);
         }
         Ok(())
@@ -82,7 +82,11 @@ impl Hub {
         }
         let before = Allowance::after(spent.tokens, budget);
         spent.tokens = spent.tokens.saturating_add(usage.input_tokens).saturating_add(usage.output_tokens);
-        drop(self.store.commit(vec![Write::set(&HOST_OWNER.into(), SPENT_KEY.to_owned() + &config.name, Some(spent))]));
+        drop(self.store.commit(vec![Write::set(
+            &keys::HOST.into(),
+            keys::SPENT.to_owned() + &config.name,
+            Some(spent),
+        )]));
         let who = match Allowance::after(spent.tokens, budget) {
             allowance if allowance == before => return,
             Allowance::Operator => "the operator wakes",

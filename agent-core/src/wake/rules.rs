@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use regex_lite::{Regex, RegexBuilder};
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::{Decision, Effect, Ground};
 use crate::cause::Source;
 use crate::content::text_of;
+use crate::json::digest;
 use crate::message::Message;
-use crate::store::digest;
 
 /// The longest that a debounced message waits, however busy its batch stays.
 pub const LONGEST_DEBOUNCE: Duration = Duration::from_secs(300);
@@ -130,7 +130,9 @@ impl Filter {
     /// Matching takes time linear in the text, so there is no look-around. The error says what is wrong.
     pub fn regex(pattern: &str) -> Result<Self, String> {
         let regex = RegexBuilder::new(pattern).case_insensitive(true).build();
-        regex.map(|regex| Self(Err(regex))).map_err(|error| error.to_string())
+        // Only the last line says what is wrong. The others quote the pattern, which may be private.
+        let cause = |error: regex::Error| error.to_string().rsplit("error: ").next().unwrap_or_default().to_owned();
+        regex.map(|regex| Self(Err(regex))).map_err(cause)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use agent_core::model::{Event, Model, ModelError, Prompt};
 use agent_core::provider::{Echo, ProviderConfig};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::server::Format::{self, Anthropic, OpenAi};
 use crate::server::{STREAM_HEAD, Server, chunk, parse, respond, result, user};
@@ -191,16 +191,26 @@ async fn a_fragment_arrives_before_the_response_ends_and_dropping_the_stream_han
 }
 
 #[tokio::test]
-async fn conversations_share_one_connection() {
+async fn models_that_are_given_the_same_connections_use_one() {
     for (format, stream) in [(Anthropic, named(&[END_TURN, MESSAGE_STOP])), (OpenAi, chat(&[], "stop"))] {
         let server = Server::start().await;
         server.stream([stream.as_bytes(), b"\n", b"\n", b"\n"]);
-        let model = format.model(server.config());
+        let config = server.config();
         for _ in 0..3 {
-            assert_eq!(show(&respond(&mut *model.open(&Prompt::default())).await[0]), DONE);
+            assert_eq!(show(&respond(&mut *format.model(config.clone()).open(&Prompt::default())).await[0]), DONE);
         }
         assert_eq!(server.state.lock().unwrap().connections, 1);
     }
+}
+
+#[tokio::test]
+async fn the_last_event_does_not_wait_for_the_end_of_the_body() {
+    let server = Server::start().await;
+    let text = r#"{"type":"content_block_start","index":0,"content_block":{"type":"text","text":"Hi"}}"#;
+    server.raw([STREAM_HEAD.as_bytes(), &chunk(named(&[text, END_TURN, MESSAGE_STOP]).as_bytes())].concat());
+    let mut events = server.open(Anthropic).respond();
+    assert_eq!(show(&events.next().await.unwrap()), "0 text Hi");
+    assert_eq!(show(&events.next().now_or_never().flatten().unwrap()), DONE);
 }
 
 #[tokio::test]

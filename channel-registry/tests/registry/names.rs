@@ -68,7 +68,6 @@ fn a_shared_id_lists_each_channel_by_name_or_by_pair_and_marks_the_inbound_one()
         error.with_pairs(),
         format!(r#"{lead}channelId "a" with serverId "chat" {feed}; channelId "a" with serverId "other" ("Hall")"#)
     );
-    assert_eq!(error.example(), Some("other:a"));
 }
 
 #[test]

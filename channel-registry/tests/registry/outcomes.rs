@@ -79,11 +79,8 @@ fn a_deeply_nested_member_does_not_hide_the_receipt() {
 
 #[test]
 fn a_servers_words_are_bounded_on_every_path() {
-    let fits = "🦀".repeat(MAX_WORDS_CHARS);
-    assert_eq!(server_words(&fits), fits);
-    let long = format!("{fits}!");
-    let cut = server_words(&long);
-    assert!(cut.chars().count() == MAX_WORDS_CHARS && cut.ends_with("🦀… (truncated)"));
+    let (fits, long, cut) = ("🦀".repeat(2000), "🦀".repeat(2001), format!("{}… (truncated)", "🦀".repeat(2000 - 13)));
+    assert!(error(&fits).acknowledgement("chat").unwrap_err().contains(&fits));
 
     let refusal = json!({"delivered": false, "acknowledged": false, "reason": long});
     let mut registry = chat(json!([{"id": "a"}]));

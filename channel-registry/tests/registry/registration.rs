@@ -84,6 +84,46 @@ fn channels_outlast_a_disconnect_but_not_a_reconnect() {
 }
 
 #[test]
+fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
+    let mut registry = chat(json!([{"id": "a", "label": "general"}]));
+    connect(&mut registry, "other", json!([{"id": "b", "label": "general (Other)"}]));
+    // The second attempt ends before it has a grant.
+    for _ in 0..2 {
+        registry.disconnected("chat");
+        registry.connected("chat", Subscription::Manual);
+    }
+    registry.set_grant("chat", everything());
+    assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
+    assert!(refusal(&registry, "a").is_some() && registry.list().len() == 1);
+    update(&mut registry, json!({"id": "c"}));
+    assert_eq!(registry.resolve_speech("#general", &[]), Ok(ChannelRef::new("other", "b")));
+}
+
+#[test]
+fn a_push_that_beats_the_registration_does_not_lift_an_earlier_declaration() {
+    let mut registry = chat(json!([{"id": "a", "direction": "inbound", "label": "ears"}, {"id": "b"}]));
+    registry.placeholder(&at("c"), None, None);
+    registry.connected("chat", Subscription::Manual);
+    registry.set_grant("chat", everything());
+    assert!(registry.placeholder(&at("a"), None, None) && registry.placeholder(&at("b"), None, None));
+    assert_eq!((refusal(&registry, "a"), refusal(&registry, "b")), (Some(Refusal::InboundOnly(at("a"))), None));
+    assert!(["#ears", "c"].iter().all(|name| registry.resolve_reading(name, &[]).is_err()));
+}
+
+#[test]
+fn the_first_of_the_wanted_channels_come_in_order_with_a_count_of_all() {
+    let registry =
+        chat(json!([{"id": "d", "label": "Зал"}, {"id": "b"}, {"id": "c-зал"}, {"id": "a", "label": "ЗАЛ 2"}]));
+    let first = |limit, text| {
+        let (channels, total) = registry.first(limit, |channel| channel.mentions(text));
+        (channels.iter().map(|channel| &*channel.id().channel).collect::<Vec<_>>().join(" "), total)
+    };
+    assert_eq!(first(2, "зал"), ("a c-зал".into(), 3));
+    assert_eq!(first(3, "зал"), ("a c-зал d".into(), 3));
+    assert_eq!([first(0, ""), first(1, "chat")], [(String::new(), 4), ("a".into(), 4)]);
+}
+
+#[test]
 fn defaults_give_way_to_decisions() {
     use Desired::*;
     let only = |id: &str| Subscription::Only([id.to_owned()].into());
@@ -137,13 +177,6 @@ fn an_update_that_omits_initially_open_does_not_close_the_channel() {
     let mut registry = chat(json!([{"id": "a", "initiallyOpen": true}]));
     update(&mut registry, json!({"id": "a", "label": "Renamed"}));
     assert_eq!(registry.get(&at("a")).unwrap().desired(), Desired::Open);
-}
-
-#[test]
-fn a_subscription_is_read_as_a_recipe_writes_it() {
-    let read: Vec<Subscription> = serde_json::from_value(json!(["auto", "manual", ["a"]])).unwrap();
-    assert_eq!(read, [Subscription::Auto, Subscription::Manual, Subscription::Only(["a".to_owned()].into())]);
-    assert!(serde_json::from_value::<Subscription>(json!("sometimes")).is_err());
 }
 
 #[test]

@@ -78,6 +78,8 @@ struct World {
     now: usize,
     connections: BTreeMap<String, Connection>,
     channels: BTreeMap<ChannelRef, Described>,
+    /// The names that an earlier connection still holds.
+    awaited: Vec<ChannelRef>,
     wanted_open: BTreeMap<ChannelRef, bool>,
     requests: Vec<Request>,
 }
@@ -109,6 +111,9 @@ impl World {
         let online = self.connection(id).online;
         let early = online && self.connection(id).grant.is_none();
         let may_register = early || self.allows(id, Capability::ChannelsRegister);
+        if may_register && matches!(action, Action::Register { .. } | Action::Remove) {
+            self.awaited.retain(|other| other.server != id.server);
+        }
         match action {
             Action::Register { inbound, address, label } => {
                 let descriptor = json!([{
@@ -163,6 +168,7 @@ impl World {
             Action::Reconnect => {
                 self.registry.connected(server, Subscription::Manual);
                 *self.connection(id) = Connection { online: true, grant: None, number: now };
+                self.awaited.extend(self.channels.keys().filter(|other| other.server == id.server).cloned());
                 self.forget(id);
             }
         }
@@ -226,7 +232,7 @@ impl World {
         assert_eq!(self.registry.get(id).map(Channel::is_open), open, "{id}");
         let named = self.registry.name_of(id).map(|name| self.registry.resolve_reading(&name, &[]).unwrap());
         assert_eq!(named.as_ref(), channel.map(|_| id));
-        let holders = self.channels.keys().filter(|other| other.channel == id.channel).count();
+        let holders = self.channels.keys().chain(&self.awaited).filter(|other| other.channel == id.channel).count();
         assert_eq!(self.registry.resolve(&id.channel, None, &[]).is_ok(), holders == 1);
     }
 

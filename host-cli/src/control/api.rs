@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::Handle;
-use agent_core::store::Archive;
+use agent_core::archive::Archive;
 use anyhow::Result;
 use axum::Router;
 use axum::extract::Request;

@@ -1,7 +1,8 @@
 //! `mcpl-host attach`: the terminal, for a host that runs elsewhere on this machine.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use agent_core::Writing;
@@ -15,7 +16,7 @@ use tokio::sync::mpsc;
 use super::api::LARGEST_ANSWER;
 use super::chat::Event;
 use super::door;
-use crate::recipe::{Environment, Location};
+use crate::data_dir::Which;
 use crate::signals::StopSignals;
 use crate::terminal::Terminal;
 use crate::web_guard::random_token;
@@ -24,21 +25,8 @@ const GONE: &str = "the connection to the host has ended";
 /// Waiting for the turns to finish has no bound but Ctrl-C.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The recipe that the host runs, if its history is in the default place
-    #[arg(required_unless_present = "data_dir")]
-    recipe: Option<PathBuf>,
-    /// The host's data directory
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-}
-
-pub async fn run(Args { recipe, data_dir }: Args) -> Result<()> {
-    let data_dir = match data_dir {
-        Some(data_dir) => data_dir,
-        None => Location::of(&recipe.unwrap_or_default(), &Environment::for_recipe()?)?.data_dir,
-    };
+pub async fn run(host: Which) -> Result<()> {
+    let data_dir = host.data_dir()?;
     let mut signals = StopSignals::new(std::io::stdin().is_terminal())?;
     let Some(connected) = signals.or(connect(&data_dir)).await else { return Ok(()) };
     let (client, chat) = connected.with_context(|| format!("cannot reach a running host in {}", data_dir.display()))?;
@@ -76,15 +64,30 @@ async fn enter(client: &Client, mut lines: mpsc::Receiver<String>, terminal: &Te
 }
 
 async fn show(mut chat: Subscription<Event>, terminal: &Terminal, own_mark: &str) -> Result<()> {
+    // Words of two agents at once would run together, so one agent has the screen and the others' replies come whole.
+    let (mut on_screen, mut writing) = (String::new(), HashSet::new());
     loop {
         match chat.next().await.context(GONE)?? {
-            Event::Writing { text, .. } => terminal.show_writing(Writing::Text(&text)),
-            Event::Finished { .. } => terminal.show_writing(Writing::Finished),
-            Event::Discarded { .. } => terminal.show_writing(Writing::Discarded),
+            Event::Writing { agent, text } => {
+                if !writing.contains(&on_screen) && !writing.contains(&agent) {
+                    on_screen.clone_from(&agent);
+                }
+                if agent == on_screen {
+                    terminal.show_writing(Writing::Text(&text));
+                }
+                writing.insert(agent);
+            }
+            Event::Finished { agent } if writing.remove(&agent) && agent == on_screen => {
+                terminal.show_writing(Writing::Finished);
+            }
+            Event::Discarded { agent } if writing.remove(&agent) && agent == on_screen => {
+                terminal.show_writing(Writing::Discarded);
+            }
+            Event::Reply { agent, text } if writing.contains(&on_screen) && agent != on_screen => terminal.print(&text),
             // Leaving is the only way to stop counting as a place.
             Event::Reply { text, .. } if !terminal.show_reply(&text) => bail!("standard output takes no more replies"),
             Event::Idle { mark } if mark == own_mark => return Ok(()),
-            Event::Reply { .. } | Event::Idle { .. } | Event::Message { .. } => {}
+            _ => {}
         }
     }
 }

@@ -14,7 +14,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
-use agent_core::store::Archive;
+use agent_core::archive::Archive;
 use agent_core::{Handle, Module};
 use anyhow::{Context, Result, ensure};
 use axum::Router;

@@ -1,7 +1,7 @@
 //! Finished turns, each with the message that it answered.
 
+use agent_core::archive::{Archive, NumberedTurn};
 use agent_core::model::Part;
-use agent_core::store::{Archive, NumberedTurn};
 use agent_core::{Handle, Message};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -35,9 +35,10 @@ struct Prompt {
 /// Newest first. The ledger is read on another thread, so that no agent waits for it.
 pub async fn list(host: &Handle, archive: &Archive, Query { agent, limit, before, after }: Query) -> Result<Vec<Turn>> {
     let (archive, limit) = (archive.clone(), limit.unwrap_or(20).clamp(1, MOST_TURNS));
-    let found = tokio::task::spawn_blocking(move || archive.turns(agent.as_deref(), limit, before)).await??;
+    let numbers = after.map_or(0, |after| after.saturating_add(1))..before.unwrap_or(i64::MAX);
+    let found = tokio::task::spawn_blocking(move || archive.turns(agent.as_deref(), limit, numbers)).await??;
     let mut turns = Vec::new();
-    for turn in found.into_iter().take_while(|turn| Some(turn.number) > after) {
+    for turn in found {
         let message = match turn.record.causes.iter().filter_map(|cause| cause.message).max() {
             Some(id) => host.message(None, id).await?,
             None => None,

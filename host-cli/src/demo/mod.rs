@@ -27,10 +27,7 @@ pub struct Args {}
 pub async fn run(_: Args) -> anyhow::Result<()> {
     // The host would log the staged refusal as a warning, in the middle of the story.
     let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-    match present(&mut io::stdout()).await {
-        Err(error) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => Ok(()),
-        result => result,
-    }
+    present(&mut io::stdout()).await
 }
 
 async fn present(out: &mut impl Write) -> anyhow::Result<()> {

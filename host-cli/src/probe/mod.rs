@@ -15,7 +15,7 @@ use mcpl_proto::{
 use mcpl_transport::{Call, Connection, Endpoint, Event, Responder, ServerSpec};
 
 use crate::recipe::Environment;
-use crate::secrets::{conceal_credentials_in, conceal_if_credential, redact};
+use crate::secrets::{conceal_credentials_in, redact};
 use crate::signals::StopSignals;
 
 const SERVER: &str = "probed";
@@ -71,9 +71,6 @@ fn endpoint(args: &Args) -> Result<Endpoint> {
             bearer: args.bearer,
         }
     } else {
-        if args.inherit_env {
-            environment.variables.iter().for_each(|(name, value)| _ = conceal_if_credential(name, value));
-        }
         Endpoint::Command {
             program: first.clone(),
             args: rest.to_vec(),

@@ -6,15 +6,15 @@ use jiff::tz::TimeZone;
 
 use super::common::Common;
 use super::document::{Node, Table};
-use super::model::{self, ModelChoice};
+use super::model::ModelChoice;
 use super::{context, prompt, speech, wake};
 
 pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]) -> Result<AgentConfig> {
     let mut table = node.table()?;
     let name = name(&mut table)?;
-    let model = ModelChoice::read(&mut table, node.environment())?;
+    let model = ModelChoice::read(&mut table, node.environment(), &common.connections)?;
     // The real model comes last, since a slip in a key may explain why it cannot be built.
-    let mut agent = AgentConfig::new(name, model::mock());
+    let mut agent = common.agent(name);
     let prompt = table.take("systemPrompt");
     speech::read(&mut table, &mut agent)?;
     agent.speculative_channel_chunks = table.read("speculativeChannelChunks", Node::boolean)?.unwrap_or(false);
@@ -27,7 +27,7 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &[ServerConfig]
     let (budget, summariser) = context::read(&mut table)?;
     table.finish(&[])?;
 
-    common.apply(&mut agent, &model).await?;
+    common.choose_readers_model(&mut agent, &model)?;
     agent.context = ContextBudget { summariser: summariser.map(|name| model.sibling(&name)).transpose()?, ..budget };
     agent.model = model.build(node)?;
     agent.system_prompt = prompt::read(prompt.as_ref()).await?;

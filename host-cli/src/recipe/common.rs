@@ -2,58 +2,84 @@
 
 use std::time::Duration;
 
+use agent_core::provider::Connections;
 use agent_core::{AgentConfig, Subconscious};
 use anyhow::Result;
 
-use super::document::{Node, Table};
-use super::model::ModelChoice;
+use super::document::Node;
+use super::model::{self, ModelChoice};
 use super::{console, prompt, speech, wake};
 use crate::control::ConsoleConfig;
 
 const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
 
 pub struct Common<'a> {
-    speech: Option<Node<'a>>,
-    conversations: Option<Node<'a>>,
-    subconscious: Option<Node<'a>>,
-    modules: Option<Node<'a>>,
+    /// An agent with these settings, and the defaults for all others.
+    template: AgentConfig,
+    /// The name of the reader's model, which each agent takes from its own provider.
+    readers_model: Option<Node<'a>>,
+    pub connections: Connections,
+    pub console: Option<ConsoleConfig>,
 }
 
 impl<'a> Common<'a> {
-    pub fn take(recipe: &mut Table<'a>) -> Self {
-        let [speech, conversations, subconscious, modules] =
-            ["speech", "conversations", "subconscious", "modules"].map(|key| recipe.take(key));
-        Self { speech, conversations, subconscious, modules }
+    pub const KEYS: [&'static str; 4] = ["speech", "conversations", "subconscious", "modules"];
+
+    /// Takes the values of [`Self::KEYS`].
+    pub async fn read([speech, conversations, subconscious, modules]: [Option<Node<'a>>; 4]) -> Result<Self> {
+        let template = AgentConfig::new("", model::mock());
+        let mut common = Self { template, readers_model: None, connections: Connections::default(), console: None };
+        if let Some(node) = speech {
+            speech::read_locus(&node, &mut common.template)?;
+        }
+        if let Some(node) = conversations {
+            common.template.conversations = fork_idle_time(&node)?;
+        }
+        if let Some(node) = modules {
+            common.read_modules(&node)?;
+        }
+        if let Some(node) = subconscious {
+            common.read_subconscious(&node).await?;
+        }
+        Ok(common)
     }
 
-    pub fn console(&self) -> Result<Option<ConsoleConfig>> {
-        self.modules.as_ref().map_or(Ok(None), console::read)
+    /// An agent as far as these keys describe it. Its own model is still a mock.
+    pub fn agent(&self, name: String) -> AgentConfig {
+        AgentConfig { name, ..self.template.clone() }
     }
 
-    pub async fn apply(&self, agent: &mut AgentConfig, model: &ModelChoice) -> Result<()> {
-        if let Some(node) = &self.speech {
-            speech::read_locus(node, agent)?;
+    pub fn choose_readers_model(&self, agent: &mut AgentConfig, own: &ModelChoice) -> Result<()> {
+        if let (Some(reader), Some(name)) = (&mut agent.subconscious, &self.readers_model) {
+            reader.model = Some(own.sibling(name)?);
         }
-        if let Some(node) = &self.conversations {
-            agent.conversations = fork_idle_time(node)?;
-        }
-        if let Some(node) = &self.subconscious {
-            agent.subconscious = subconscious(node, model).await?;
-        }
-        self.modules.as_ref().map_or(Ok(()), |node| modules(node, agent))
+        Ok(())
     }
-}
 
-fn modules(node: &Node, agent: &mut AgentConfig) -> Result<()> {
-    let mut table = node.table()?;
-    agent.wake = table.read("wake", wake::rules)?.unwrap_or_default().into();
-    // The console is the host's, and is read once.
-    table.take("webui");
-    if let Some(options) = table.read("subagents", Node::switch)?.flatten() {
-        agent.subagents = true;
-        options.finish(&[])?;
+    fn read_modules(&mut self, node: &Node) -> Result<()> {
+        let mut table = node.table()?;
+        self.template.wake = table.read("wake", wake::rules)?.unwrap_or_default().into();
+        self.console = table.read("webui", console::read)?.flatten();
+        if let Some(options) = table.read("subagents", Node::switch)?.flatten() {
+            self.template.subagents = true;
+            options.finish(&[])?;
+        }
+        table.finish(&[])
     }
-    table.finish(&[])
+
+    async fn read_subconscious(&mut self, node: &Node<'a>) -> Result<()> {
+        let mut table = node.table()?;
+        let enabled = table.read("enabled", Node::boolean)?;
+        let [system_prompt, model] = ["systemPrompt", "model"].map(|key| table.take(key));
+        let allow_channel_speech = table.read("allowChannelSpeech", Node::boolean)?.unwrap_or(false);
+        table.finish(&[])?;
+        if enabled.ok_or_else(|| node.error("add \"enabled\": true, or false"))? {
+            let system_prompt = prompt::read(system_prompt.as_ref()).await?;
+            self.template.subconscious = Some(Subconscious { system_prompt, model: None, allow_channel_speech });
+            self.readers_model = model;
+        }
+        Ok(())
+    }
 }
 
 fn fork_idle_time(node: &Node) -> Result<Option<Duration>> {
@@ -61,17 +87,4 @@ fn fork_idle_time(node: &Node) -> Result<Option<Duration>> {
     let idle_time = table.read("idleTtlMs", Node::milliseconds)?;
     table.finish(&[])?;
     Ok(Some(idle_time.unwrap_or(DEFAULT_FORK_IDLE_TIME)))
-}
-
-async fn subconscious(node: &Node<'_>, model: &ModelChoice) -> Result<Option<Subconscious>> {
-    let mut table = node.table()?;
-    let enabled = table.read("enabled", Node::boolean)?;
-    let [system_prompt, own_model] = ["systemPrompt", "model"].map(|key| table.take(key));
-    let allow_channel_speech = table.read("allowChannelSpeech", Node::boolean)?.unwrap_or(false);
-    table.finish(&[])?;
-    if !enabled.ok_or_else(|| node.error("add \"enabled\": true, or false"))? {
-        return Ok(None);
-    }
-    let model = own_model.map(|name| model.sibling(&name)).transpose()?;
-    Ok(Some(Subconscious { system_prompt: prompt::read(system_prompt.as_ref()).await?, model, allow_channel_speech }))
 }

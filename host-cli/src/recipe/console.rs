@@ -7,8 +7,8 @@ use crate::control::{self, ConsoleConfig};
 
 const DEFAULT_PORT: u32 = 7340;
 
-pub fn read(modules: &Node) -> Result<Option<ConsoleConfig>> {
-    let Some(mut table) = modules.table()?.read("webui", Node::switch)?.flatten() else { return Ok(None) };
+pub fn read(webui: &Node) -> Result<Option<ConsoleConfig>> {
+    let Some(mut table) = webui.switch()? else { return Ok(None) };
     let host = table.read("host", Node::name)?.unwrap_or_else(|| "127.0.0.1".into());
     let port = table.read("port", |node| node.whole(0..=u16::MAX.into()))?.unwrap_or(DEFAULT_PORT);
     let origin = |node: &Node| control::origin(&node.string()?).map_err(|problem| node.error(problem));

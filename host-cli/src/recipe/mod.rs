@@ -14,6 +14,7 @@ mod server;
 mod speech;
 mod wake;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use agent_core::{AgentConfig, ServerConfig};
@@ -46,7 +47,7 @@ impl Recipe {
         let mut table = root.table()?;
         let [name, agent, agents, servers, _, _] =
             ["name", "agent", "agents", "mcpServers", "description", "version"].map(|key| table.take(key));
-        let common = Common::take(&mut table);
+        let common = Common::KEYS.map(|key| table.take(key));
         table.finish(&["mcplServers"])?;
 
         let data_dir = location::data_dir(&root, name)?;
@@ -60,18 +61,20 @@ impl Recipe {
             (None, None) => Vec::new(),
         };
         ensure!(!nodes.is_empty(), root.error("the recipe needs an `agent`"));
-        let mut agents = Vec::<AgentConfig>::new();
+        let common = Common::read(common).await?;
+        let (mut agents, mut names) = (Vec::new(), HashSet::new());
         for node in &nodes {
             let agent = agent::read(node, &common, &servers).await?;
-            let is_new = agents.iter().all(|earlier| earlier.name != agent.name);
-            ensure!(is_new, node.error("an earlier agent has the same `name`; give each its own"));
+            ensure!(
+                names.insert(agent.name.clone()),
+                node.error("an earlier agent has the same `name`; give each its own")
+            );
             agents.push(agent);
         }
-        let console = common.console()?;
         let mut without_effect = document.without_effect();
         let elsewhere = installed.iter().flat_map(Document::without_effect);
         without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));
-        Ok(Self { data_dir, agents, servers, console, without_effect })
+        Ok(Self { data_dir, agents, servers, console: common.console, without_effect })
     }
 }
 

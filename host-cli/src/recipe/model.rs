@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_core::model::Model;
-use agent_core::provider::{Anthropic, CacheTtl, Echo, OpenAiCompatible, ProviderConfig};
+use agent_core::provider::{Anthropic, CacheTtl, Connections, Echo, OpenAiCompatible, ProviderConfig};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
@@ -37,11 +37,12 @@ const PROVIDERS: [(&str, Provider); 4] = [
 ];
 
 impl ModelChoice {
-    pub fn read(table: &mut Table, environment: &Environment) -> Result<Self> {
+    pub fn read(table: &mut Table, environment: &Environment, connections: &Connections) -> Result<Self> {
         let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(Provider::Anthropic);
         let model = table.read("model", Node::name)?;
         let model = environment.setting("MODEL").or(model).unwrap_or_default();
         let mut config = ProviderConfig::new(model, table.read("baseUrl", Node::name)?.unwrap_or_default());
+        config.connections = connections.clone();
         config.max_tokens = table.read("maxTokens", Node::positive)?.unwrap_or(config.max_tokens);
         // With another provider these stay in the table, and so are listed as having no effect.
         if provider == Provider::Anthropic {

@@ -1,6 +1,6 @@
 //! A recipe's `mcpServers`, and the file that says how they are installed on this machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use agent_core::{ServerConfig, ToolFilter};
 use anyhow::{Context, Result, ensure};
@@ -19,7 +19,7 @@ const COMMAND_KEYS: [&str; 3] = ["command", "args", "env"];
 /// `installed` is [`FILE`], of which only the servers that the recipe names count.
 pub fn read_all<'a>(servers: &Node<'a>, installed: Option<&'a Document<'a>>) -> Result<Vec<ServerConfig>> {
     let installed = installed.map_or(Ok(Vec::new()), installed_servers)?;
-    let mut configs = Vec::<ServerConfig>::new();
+    let (mut configs, mut prefixes) = (Vec::new(), HashSet::new());
     for (id, node) in servers.entries()? {
         ensure!(!id.trim().is_empty(), node.error("a server needs an id"));
         let mut table = node.table()?;
@@ -27,7 +27,7 @@ pub fn read_all<'a>(servers: &Node<'a>, installed: Option<&'a Document<'a>>) -> 
             merge(&mut table, entry.table()?);
         }
         let config = read(id, &node, table)?;
-        let is_new = configs.iter().all(|earlier| earlier.tool_prefix != config.tool_prefix);
+        let is_new = prefixes.insert(config.tool_prefix.clone());
         ensure!(is_new, node.error("an earlier server has the same `toolPrefix`; give each its own"));
         configs.push(config);
     }

@@ -231,7 +231,8 @@ fn thinking_has_a_budget_only_if_the_recipe_gives_one() {
     ] {
         let (text, environment) = (format!("{{\"thinking\": {thinking}}}"), environment(&[]));
         let document = Document::parse("r.json", &text, &environment).unwrap();
-        let choice = ModelChoice::read(&mut document.root().table().unwrap(), &environment).unwrap();
+        let choice =
+            ModelChoice::read(&mut document.root().table().unwrap(), &environment, &Default::default()).unwrap();
         assert_eq!(choice.config.thinking.as_ref().map(|raw| raw.get()), expected);
     }
 }

@@ -30,7 +30,10 @@ pub fn rules(node: &Node) -> Result<Rules> {
         let (name, behavior) =
             name.zip(behavior).ok_or_else(|| policy.error("a rule needs a `name` and a `behavior`"))?;
         ensure!(names.insert(name.clone()), policy.error("an earlier rule has the same `name`; give each its own"));
-        rules.extend(when.unwrap_or(Some(Conditions::default())).map(|when| Rule { name, when, behavior }));
+        match when.unwrap_or(Some(Conditions::default())) {
+            Some(when) => rules.push(Rule { name, when, behavior }),
+            None => policy.has_no_effect(),
+        }
     }
     Ok(Rules { rules, defers_by_default })
 }
@@ -54,10 +57,16 @@ fn conditions(node: &Node) -> Result<Option<Conditions>> {
     let pattern = |node: &Node| Ok(Pattern::new(&node.string()?));
     let patterns = |node: &Node| node.list()?.iter().map(pattern).collect::<Result<Vec<_>>>();
     let mut table = node.table()?;
-    let named = table.read("scope", Node::strings)?.unwrap_or_default();
-    let is_named = |scope: &str| named.iter().any(|name| name == scope);
+    let (named, mut scopes) = (table.read("scope", Node::list)?.unwrap_or_default(), Vec::new());
+    for node in &named {
+        let name = node.string()?;
+        match SCOPES.into_iter().find(|(known, _)| *known == name) {
+            Some((_, scope)) => scopes.push(scope),
+            None => node.has_no_effect(),
+        }
+    }
     let conditions = Conditions {
-        scopes: SCOPES.into_iter().filter(|(name, _)| is_named(name)).map(|(_, scope)| scope).collect(),
+        scopes,
         source: table.read("source", pattern)?,
         channel: table.read("channel", pattern)?,
         tags_any: table.read("tagsAny", patterns)?.unwrap_or_default(),
@@ -70,9 +79,6 @@ fn conditions(node: &Node) -> Result<Option<Conditions>> {
     let is_understood = table.is_empty();
     table.finish(&[])?;
     let has_scope = named.is_empty() || !conditions.scopes.is_empty();
-    if !has_scope {
-        node.has_no_effect();
-    }
     Ok((is_understood && has_scope).then_some(conditions))
 }
 

@@ -1,7 +1,7 @@
 //! Puts a message's story into words.
 
+use agent_core::archive::{DraftNow, MessageStatus, Story};
 use agent_core::model::Usage;
-use agent_core::store::{DraftNow, MessageStatus, Story};
 use agent_core::{Place, Reason, Source, Speech, SpeechFate, Timings, TurnEnding, TurnRecord};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

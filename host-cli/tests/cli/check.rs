@@ -41,3 +41,14 @@ fn the_example_recipes_load_and_every_key_in_them_has_an_effect() {
         assert!(run.code == Some(0) && !run.stdout.contains("no effect"), "{run:?}");
     }
 }
+
+#[test]
+fn a_wake_rule_that_is_left_out_and_a_scope_that_is_unknown_are_both_listed() {
+    let run = check(&Folder::new(
+        r#"{"name": "r", "agent": {"provider": "mock"}, "modules": {"wake": {"policies": [
+            {"name": "a", "match": {"mount": "x"}, "behavior": "always"},
+            {"name": "b", "match": {"scope": ["mcpl:push-event", "mcpl:push"]}, "behavior": "always"}]}}}"#,
+    ));
+    let listed: Vec<_> = run.stdout.lines().filter_map(|line| line.strip_prefix("  modules.wake.policies")).collect();
+    assert_eq!(listed, ["[0]", "[0].match.mount", "[1].match.scope[1]"]);
+}

@@ -71,3 +71,12 @@ async fn an_export_that_cannot_be_whole_says_why() {
     }
     assert!(!folder.path("absent").exists());
 }
+
+#[tokio::test]
+async fn the_only_host_needs_no_naming_and_its_export_cannot_steer_a_terminal() {
+    let folder = folder_with(&[("ada", r#"{"entry": {"user": [{"text": "a\u009b\u202eé"}]}}"#)]).await;
+    assert_eq!(
+        export(&folder, &[]).stdout,
+        r#"{"role":"host","content":[{"text":"a\u009b\u202eé"}]}"#.to_owned() + "\n"
+    );
+}

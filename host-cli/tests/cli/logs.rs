@@ -33,3 +33,10 @@ fn a_reader_who_comes_back_is_told_that_lines_were_dropped() {
     host.await_log("log lines were dropped");
     assert_eq!(host.finish().code, Some(0));
 }
+
+#[test]
+fn a_mistyped_level_does_not_silence_errors() {
+    let run =
+        Folder::new("").start(&["--log-format", "json", "run", "absent.json"], &[("RUST_LOG", "warning")]).finish();
+    assert!(run.code == Some(1) && run.stderr.contains("absent.json"), "{run:?}");
+}

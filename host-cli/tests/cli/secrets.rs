@@ -30,3 +30,14 @@ fn no_value_of_a_variable_reaches_the_store_an_export_or_the_log() {
         assert!(!text.contains("private-"), "{}", text.replace('\0', ""));
     }
 }
+
+#[test]
+fn a_credential_that_a_server_inherits_stays_out_of_the_log() {
+    let folder = Folder::new(
+        r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {"s": {"inheritEnv": true, "command": "sh",
+            "args": ["-c", "echo using $SOME_TOKEN now >&2; cat >/dev/null"]}}}"#,
+    );
+    let mut host = folder.start_host(&[("SOME_TOKEN", "private-token")]);
+    host.await_log(" now");
+    assert!(host.log.contains("using [secret] now"), "{}", host.log);
+}

@@ -47,19 +47,25 @@ async fn the_ledger_has_the_turns_of_forks_and_runs_and_is_read_in_pages() {
     scene.world.next_turn().await;
 
     let archive = scene.archive();
-    let agents = |agent, before| -> Vec<_> {
-        archive.turns(agent, 2, before).unwrap().into_iter().map(|turn| (turn.number, turn.record.agent)).collect()
+    let agents = |agent, before: Option<i64>| -> Vec<_> {
+        archive
+            .turns(agent, 2, 0..before.unwrap_or(i64::MAX))
+            .unwrap()
+            .into_iter()
+            .map(|turn| (turn.number, turn.record.agent))
+            .collect()
     };
     assert_eq!(agents(None, None), [(3, "ada".into()), (2, "ada/run".into())]);
     assert_eq!(agents(Some("ada"), None), [(3, "ada".into())]);
+    assert_eq!(archive.turns(None, 9, 3..9).unwrap().len(), 1);
     assert_says(&agents(None, Some(2))[0].1, &["ada@"]);
     // The run's own first message had the number 1 too.
     assert_eq!(scene.json("q")[0]["turns"].as_array().unwrap().len(), 1);
 
     let (histories, mut rows) = (archive.histories().unwrap(), String::new());
     assert_eq!(histories.len(), 2);
-    let walked = archive.walk_history(&histories[1], |row| {
-        rows += row.json;
+    let walked = archive.walk_entries(&histories[1], |_, entry| {
+        rows += &format!("{entry:?}");
         Ok::<_, StoreError>(())
     });
     walked.unwrap();

@@ -9,7 +9,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use agent_core::AgentConfig;
-use agent_core::store::{Archive, SqliteStore};
+use agent_core::archive::Archive;
+use agent_core::store::SqliteStore;
 use serde_json::{Value, json};
 use system_tests::*;
 use tempfile::TempDir;

@@ -79,7 +79,7 @@ async fn a_failed_turn_says_whether_it_is_tried_again() {
 
     let scene = Scene::start().await;
     scene.ask("ops").await.fail(ErrorKind::Transient).await;
-    while scene.archive().turns(None, 1, None).unwrap().is_empty() {
+    while scene.archive().turns(None, 1, 0..i64::MAX).unwrap().is_empty() {
         pass_seconds(1).await;
         if let Some(responding) = scene.world.model.try_asked().await {
             responding.fail(ErrorKind::Transient).await;

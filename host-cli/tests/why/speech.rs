@@ -45,7 +45,7 @@ async fn an_early_speech_turn_has_each_moment_of_its_timeline() {
     pass_seconds(1).await;
     scene.world.model.asked().await.end().await;
 
-    let at = scene.archive().turns(None, 1, None).unwrap()[0].record.timings;
+    let at = scene.archive().turns(None, 1, 0..i64::MAX).unwrap()[0].record.timings;
     let moments = [at.request, at.first_token, at.first_chunk, at.publish, at.answer, at.receipt];
     assert_eq!(moments.map(|moment| moment.unwrap().duration_since(at.message).as_secs()), [0, 1, 2, 3, 4, 5]);
     scene.assert_story(&["Sent     \"Hello there\" with channel_publish", "first chunk +2"]).await;

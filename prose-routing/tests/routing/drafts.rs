@@ -60,7 +60,7 @@ fn a_resend_goes_in_order_and_never_twice_unasked() {
             "offer 1\n[drafts]...\noffer 2\n[drafts]...
              post #b 2
              post #b 1
-             ok: d-0000002: posted to #b. / d-0000001: posted to #b.
+             ok: d-0000002: Posted to #b. / d-0000001: Posted to #b.
              ok: d-0000001: already delivered, and not sent again.
              [delivered] Posted to #b. Drafts: d-0000001 (delivered), d-0000002 (delivered). 1 piece kept private.",
         ),
@@ -80,10 +80,10 @@ fn a_resend_goes_in_order_and_never_twice_unasked() {
             ],
             "offer 1\n[drafts]...\noffer 2\n[drafts]...
              post #b 1
-             error: d-0000001: delivery to #b is unconfirmed: eh. A resend could duplicate it. / d-0000002: not tried.
+             error: d-0000001: The outcome of the post to #b is unknown: eh. Its delivery is unconfirmed, and a resend could duplicate it. / d-0000002: not tried.
              error: Nothing was sent: d-0000001 is unconfirmed...
              post #b 1
-             error: d-0000001: this attempt posted nothing to #b: no.
+             error: d-0000001: The post to #b failed, and nothing was posted by it: no.
              ok: d-0000002: dismissed.
              ok: d-0000001 (unconfirmed, so a resend could duplicate it): / 1 /  / d-0000002 (dismissed): / 2
              error: You have no draft \"d-0000003\".

@@ -22,14 +22,12 @@ fn each_is_one_line_with_one_tag_that_outside_text_cannot_forge() {
         ("[tool-call-dropped] ", Notice::tool_call_cut_off(evil)),
         ("[response-refused] ", Notice::response_refused()),
         ("[turn-interrupted] ", Notice::turn_resumed()),
-        ("[send-failed] ", Notice::publish_unknown_after_crash(evil, evil)),
-        ("[heartbeat] ", Notice::silent_tick()),
         ("[nudge] ", Notice::nudge()),
         ("[timer] ", Notice::self_wake(1)),
         ("[timer] ", Notice::sleep_ended(60)),
         ("[tune-out] ", Notice::tune_out_ended(evil, 3, 2)),
         ("[subconscious] ", Notice::reader_summary(evil, evil)),
-        ("[send-failed] ", Notice::for_ended_speaker(evil, &Notice::publish_unknown_after_crash(evil, evil))),
+        ("[send-failed] ", Notice::for_ended_speaker(evil, &Notice::early_speech(evil, evil))),
         ("[barge-in] ", Notice::barge_in(evil, evil, true)),
         ("[tool-limit] ", Notice::tool_round_limit(3)),
     ];
@@ -69,9 +67,4 @@ fn an_invitation_gives_the_ids_and_offers_a_reply_only_where_one_can_go() {
 fn early_speech_is_quoted_whole() {
     let words = "word ".repeat(200);
     assert!(Notice::early_speech("#call", &words).as_str().ends_with(&format!("may have been heard: \"{words}\"")));
-}
-
-#[test]
-fn blank_text_is_named_by_its_length() {
-    assert!(Notice::publish_unknown_after_crash("#a", " \n").as_str().contains("of blank text (2 characters) to #a"));
 }

@@ -30,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         Notice::invitation(invitation),
         Notice::early_speech(a, b),
         Notice::turn_retried(a, b),
-        Notice::for_ended_speaker(a, &Notice::publish_unknown_after_crash(a, b)),
+        Notice::for_ended_speaker(a, &Notice::early_speech(a, b)),
     ];
     let bodies = notices.iter().map(|notice| notice.as_str()[1..].to_owned());
     for line in bodies.chain([one_line(&text).into_owned(), quote(&text), excerpt(&text)]) {

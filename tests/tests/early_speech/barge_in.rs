@@ -144,14 +144,29 @@ async fn a_stream_is_unknown_once_interrupted_long_past_or_on_a_new_connection()
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_older_stream_is_forgotten_once_more_than_a_mebibyte_is_remembered() {
+async fn an_ended_stream_is_forgotten_once_more_than_a_mebibyte_is_remembered() {
     for (bytes, is_remembered) in [(1 << 20, true), ((1 << 20) + 1, false)] {
         let (world, server) = stage_with(|config| config.agents[0].context.tokens = 10_000_000).await;
         let call = begin(&world, &server).await;
         call.write(&format!("{OPENING}{}{CLOSING}", "x".repeat(bytes))).await;
-        let call = call.begin_call("c2", PUBLISH);
+        call.end().await;
+        let call = world.model.asked().await.begin_call("c2", PUBLISH);
         call.write(&format!("{OPENING}Hel")).await;
         server.deliver(heard("spec_c1", 1)).await;
         assert_eq!(call.is_aborted(), is_remembered);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_can_be_cut_however_many_have_begun_since() {
+    let (world, server) = stage().await;
+    let mut call = mid_word(&world, &server).await;
+    call.write(CLOSING).await;
+    for later in 0..100 {
+        call = call.begin_call(&format!("later{later}"), PUBLISH);
+        call.write(r#"{"channelId":"hall","serverId":"voice","content":"And"}"#).await;
+    }
+    server.deliver(heard("spec_c1", 2)).await;
+    assert!(call.is_aborted());
+    assert_says(&world.model.asked().await.request.told(), &[r#"heard only: "He""#]);
 }

@@ -54,6 +54,21 @@ async fn text_that_still_waits_when_the_call_ends_goes_before_the_publish() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_last_chunk_goes_even_if_its_publish_took_the_only_room() {
+    let (world, server) = stage_with(|config| config.agents[0].context.tokens = 1_000_000).await;
+    let call = mid_word(&world, &server).await;
+    server.set_reading(false).await;
+    // Frames larger than the pipe make room one at a time.
+    for _ in 0..3 {
+        call.write(&"a".repeat(200_000)).await;
+    }
+    flood(&call, &server).await;
+    finish_word(call).await;
+    server.set_reading(true).await;
+    assert!(server.posts() == [format!("room: {}", streamed(&server))]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_server_that_stays_stalled_fails_the_publish_and_later_reads_a_cancel() {
     // The flood is more than the usual budget.
     let (world, server) = stage_with(|config| config.agents[0].context.tokens = 1_000_000).await;
@@ -95,7 +110,7 @@ async fn a_connection_that_dies_while_its_task_waits_for_the_disk_does_not_hang_
     let call = mid_word(&world, &server).await;
     store.set(Disk::Stalled).await;
     let incoming = |_| json!({"method": "channels/incoming", "params": {"messages": [message("text", "Hi")]}});
-    server.send((0..300).map(incoming)).await;
+    server.send((0..1100).map(incoming)).await;
     server.disconnect().await;
     // The first write is how the host finds that the pipe is broken.
     call.write("l").await;

@@ -2,6 +2,7 @@
 
 mod cases;
 mod hook;
+mod limit;
 mod log;
 mod property;
 mod timers;

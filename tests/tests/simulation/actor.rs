@@ -45,6 +45,7 @@ impl Simulation {
             locus_rule: if rng.bool() { LocusRule::Delivery } else { LocusRule::LatestInbound },
             auto_continue: rng.u32(..2),
             speculative_channel_chunks: rng.u8(..4) > 0,
+            speculative_plain_speech: rng.bool(),
             servers: (at == 1).then(|| vec![SERVERS[1].into()]),
             ..AgentConfig::new(AGENTS[at], Arc::new(writers[at].model.clone()))
         });

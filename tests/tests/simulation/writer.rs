@@ -71,6 +71,7 @@ impl Writer {
                     _ => word,
                 };
                 self.open = Some((response.text(&text), false));
+                settle().await;
                 format!("writes {text}")
             }
             (12, false) => {

@@ -70,10 +70,7 @@ pub fn barge_in(state: &mut State, channel: &ChannelRef, metadata: Option<&Value
 impl Streams {
     pub(super) fn sent(&mut self, speaker: &Arc<Port>, to: &Recipient, chunk: &Chunk<'_>) {
         if chunk.seq == 0 {
-            let bytes = |recent: &VecDeque<Recent>| recent.iter().map(|stream| stream.text.len()).sum::<usize>();
-            while self.recent.len() >= MAX_RECENT || bytes(&self.recent) > MAX_RECENT_BYTES {
-                self.recent.pop_front();
-            }
+            self.forget_oldest();
             self.recent.push_back(Recent {
                 id: chunk.stream_id.to_owned(),
                 to: to.clone(),
@@ -96,6 +93,20 @@ impl Streams {
             stream.is_open = false;
             stream.is_cut
         })
+    }
+
+    /// An open stream stays, however many there are, so that it can still be cut.
+    fn forget_oldest(&mut self) {
+        let ended = self.recent.iter().filter(|stream| !stream.is_open);
+        let (mut count, mut bytes) =
+            ended.fold((0, 0), |(count, bytes), stream| (count + 1, bytes + stream.text.len()));
+        self.recent.retain(|stream| {
+            let is_kept = stream.is_open || count < MAX_RECENT && bytes <= MAX_RECENT_BYTES;
+            if !is_kept {
+                (count, bytes) = (count - 1, bytes - stream.text.len());
+            }
+            is_kept
+        });
     }
 
     fn find(&mut self, id: &str) -> Option<&mut Recent> {

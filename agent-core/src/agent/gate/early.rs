@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use speculative_publish::{ArgsError, Chunk, Delivery, End, PublishArgs, PublishCall, Sent, Stream};
 
 use super::{Gate, Recipient};
-use crate::agent::journal::Journal;
+use crate::agent::history::journal::Journal;
 use crate::agent::tools::PUBLISH_TOOL;
 use crate::hub::State;
+use crate::json::decode;
+use crate::keys;
 use crate::port::Port;
-use crate::store::{StoreError, Write, decode};
-
-const RECORD_KEY: &str = "early-speech:";
+use crate::store::{StoreError, Write};
 
 /// Words ahead of their publish. If it is dropped before that began, what it streamed is cancelled.
 pub struct EarlySpeech {
@@ -47,7 +47,8 @@ struct Record {
 
 /// Reads one key of an agent's stored state, if it is the record of an open stream.
 pub fn notice_after_crash(key: &str, value: &str) -> Result<Option<Notice>, StoreError> {
-    let record = key.starts_with(RECORD_KEY).then(|| decode::<Record>("early-speech record", value)).transpose()?;
+    let record =
+        key.starts_with(keys::EARLY_SPEECH).then(|| decode::<Record>("early-speech record", value)).transpose()?;
     Ok(record.map(|record| Notice::early_speech_after_crash(&record.channel, &record.words)))
 }
 
@@ -238,7 +239,7 @@ impl speculative_publish::Gate for Wire {
         }
         if seq == 0 {
             self.gate.stopwatch.mark(|at| &mut at.first_chunk);
-            self.record = Some(format!("{RECORD_KEY}{}:{stream_id}", to.channel.server));
+            self.record = Some(format!("{}{}:{stream_id}", keys::EARLY_SPEECH, to.channel.server));
             self.unstored = Some(Record { channel: state.describe(&to.channel), words: content.to_owned() });
         }
         Sent::Yes

@@ -18,18 +18,18 @@ pub(crate) use barge_in::{Streams, barge_in};
 pub(super) use early::{EarlySpeech, notice_after_crash, stream_ending};
 pub(super) use outgoing::Outgoing;
 
-use super::journal::Journal;
-use super::recording::Stopwatch;
-use super::tools::PUBLISH_TOOL;
+use crate::agent::history::journal::Journal;
+use crate::agent::tools::PUBLISH_TOOL;
+use crate::agent::turn::recording::Stopwatch;
 use crate::hub::{Hub, Link, State};
 use crate::message::Destination;
 use crate::port::{Port, SPEAK_TOOL, Signals};
-use crate::request::{Reply, Room};
+use crate::server::request::{Reply, Room};
 use crate::trace::{Logged, Trace};
 
 /// One agent's way out.
 #[derive(Clone)]
-pub(super) struct Gate {
+pub struct Gate {
     hub: Arc<Hub>,
     speaker: Arc<Port>,
     pub stopwatch: Stopwatch,
@@ -47,7 +47,7 @@ pub(super) enum Via<'a> {
 
 /// A channel on one particular connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Recipient {
+pub struct Recipient {
     channel: ChannelRef,
     generation: Generation,
 }

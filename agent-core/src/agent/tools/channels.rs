@@ -22,7 +22,7 @@ const MAX_LISTED: usize = 300;
 pub(super) fn define() -> [ToolDefinition; 4] {
     let channel = ("channelId", "string", "The channel's id.");
     let server = ("serverId", "string", "Its server, needed if several use that id.");
-    let filter = ("filter", "string", "Only channels whose id or label contains this.");
+    let filter = ("filter", "string", "Only channels whose server, id or label contains this.");
     let backscroll = ("backscroll", "integer", "How many earlier messages to return, 0 to 500.");
     let before = ("beforeMessageId", "string", "Return messages from before this one.");
     let message = ("messageId", "string", "The message that invited you.");
@@ -83,13 +83,10 @@ impl Turn<'_> {
 
     fn list(&self, filter: &str) -> Value {
         let state = self.agent.hub.lock();
-        let mut channels = state.registry.list();
-        channels.retain(|channel| {
-            let names = [&channel.descriptor().id, &channel.descriptor().label];
-            self.agent.port.reach(channel.id()).is_ok() && names.iter().any(|name| name.to_lowercase().contains(filter))
-        });
-        let listed: Vec<Value> = channels.iter().take(MAX_LISTED).map(|channel| listing(&state, channel)).collect();
-        match channels.len() - listed.len() {
+        let is_wanted = |channel: &Channel| self.agent.port.reach(channel.id()).is_ok() && channel.mentions(filter);
+        let (channels, total) = state.registry.first(MAX_LISTED, is_wanted);
+        let listed: Vec<Value> = channels.iter().map(|channel| listing(&state, channel)).collect();
+        match total - listed.len() {
             0 => json!({ "channels": listed }),
             more => json!({ "channels": listed, "more": format!("{more} more; narrow the list with filter") }),
         }

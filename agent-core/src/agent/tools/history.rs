@@ -5,13 +5,14 @@ use serde_json::value::RawValue;
 
 use super::parse;
 use super::set::definition;
-use crate::agent::size;
-use crate::agent::transcript::{self, HISTORY_TOOL};
+use crate::agent::history::size;
+use crate::agent::history::transcript::{self, HISTORY_TOOL};
 use crate::agent::turn::Turn;
 use crate::content::text_of;
+use crate::json::decode;
 use crate::message::Message;
 use crate::model::ToolDefinition;
-use crate::store::{Recall, Recalled, StoreError, decode};
+use crate::store::{Recall, Recalled, StoreError};
 
 const MAX_ITEMS: u32 = 50;
 const MAX_WORDS: usize = 16;

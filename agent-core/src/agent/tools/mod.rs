@@ -17,10 +17,10 @@ use speculative_publish::Delivery;
 pub(super) use self::publish::PUBLISH_TOOL;
 use self::set::Target;
 pub(super) use self::set::Toolset;
-use super::response::{Arguments, Call};
-use super::speech::Names;
-use super::transcript::HISTORY_TOOL;
-use super::turn::{End, Turn};
+use crate::agent::history::transcript::HISTORY_TOOL;
+use crate::agent::names::Names;
+use crate::agent::turn::response::{Arguments, Call};
+use crate::agent::turn::{End, Turn};
 use crate::content::{shown, text_of};
 use crate::message::Destination;
 use crate::model::{Entry, Part};
@@ -28,7 +28,7 @@ use crate::store::StoreError;
 use crate::trace::Trace;
 
 /// What a call gives back to the model.
-pub(super) struct ToolOutput {
+pub struct ToolOutput {
     content: Vec<Part>,
     is_error: bool,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use channel_registry::{ChannelRef, Outcome};
-use prose_routing::{Delivery, Notice, TurnKind};
+use prose_routing::{Notice, TurnKind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use super::parse;
 use super::set::definition;
 use crate::agent::gate::Via;
-use crate::agent::recovery::ASLEEP_KEY;
-use crate::agent::speech::delivery;
 use crate::agent::turn::{End, Turn};
 use crate::cause::{Reason, Standing};
+use crate::keys;
 use crate::message::{Destination, Message};
 use crate::model::ToolDefinition;
 use crate::port::{Port, Role, SPEAK_TOOL};
+use crate::record::delivery;
 use crate::runs::{RUN_TIMEOUT, Task};
 use crate::tune_out::{Ender, Terms};
 
@@ -123,12 +123,8 @@ impl Turn<'_> {
                 None => Outcome::Failed { reason: "this turn has no channel for it".into(), detail: None },
             };
             self.end_send(&outcome);
-            result["message"] = match delivery(outcome) {
-                Delivery::Delivered => "posted".into(),
-                Delivery::SentUnconfirmed => "sent without confirmation".into(),
-                Delivery::Failed(why) => format!("not posted: {why}").into(),
-                Delivery::Unknown(why) => format!("unconfirmed, so a resend could duplicate it: {why}").into(),
-            };
+            let name = to.map_or("a channel".into(), |to| self.agent.hub.lock().describe(&to.channel));
+            result["message"] = delivery(&outcome).in_words(&name).into();
         }
         let agent = &mut *self.agent;
         agent.inbox.discard(&mut agent.journal, |waiting| {
@@ -136,7 +132,7 @@ impl Turn<'_> {
         });
         let alarm = Message::wake(Reason::SleepEnded, Notice::sleep_ended(length.as_secs()), agent.hub.clock.now());
         let length = agent.wake_itself(alarm, length);
-        agent.journal.set(ASLEEP_KEY, &agent.hub.clock.after(length));
+        agent.journal.set(keys::ASLEEP, &agent.hub.clock.after(length));
         result["sleepingForSeconds"] = length.as_secs().into();
         self.end(End::Tool);
         Ok(result)

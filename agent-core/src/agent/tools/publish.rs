@@ -9,6 +9,7 @@ use crate::agent::gate::{EarlySpeech, Via, stream_ending};
 use crate::agent::turn::Turn;
 use crate::message::Destination;
 use crate::model::ToolDefinition;
+use crate::record::delivery;
 
 pub const PUBLISH_TOOL: &str = "channel_publish";
 
@@ -37,12 +38,14 @@ impl Turn<'_> {
             }
         };
         self.begin_send(PUBLISH_TOOL, &text, Some(&to));
-        self.stage();
-        let outcome = self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await;
+        let outcome = match self.stage_post() {
+            Ok(()) => self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await,
+            Err(refused) => refused,
+        };
         self.end_send(&outcome);
-        let delivery = stream_ending(&outcome);
-        self.end_stream(call, delivery);
-        if delivery != Delivery::NotDelivered {
+        let ending = stream_ending(&outcome);
+        self.end_stream(call, ending);
+        if ending != Delivery::NotDelivered {
             self.sent_to(&to.channel);
         }
         self.publish_result(&to, outcome)
@@ -55,7 +58,6 @@ impl Turn<'_> {
     }
 
     pub(super) fn publish_result(&self, to: &Destination, outcome: Outcome) -> Result<Value, String> {
-        let name = || self.agent.hub.lock().describe(&to.channel);
         match outcome {
             Outcome::Delivered { message_id, partial } => {
                 let mut result = json!({ "delivered": true, "channelId": to.channel.channel, "messageId": message_id });
@@ -64,13 +66,7 @@ impl Turn<'_> {
                 }
                 Ok(result)
             }
-            Outcome::Failed { reason, .. } => {
-                Err(format!("The post to {} failed, and nothing was posted: {reason}", name()))
-            }
-            Outcome::Unknown { reason, .. } => Err(format!(
-                "The outcome of the post to {} is unknown: {reason}; delivery is unconfirmed, and a resend could duplicate it",
-                name()
-            )),
+            _ => Err(delivery(&outcome).in_words(&self.agent.hub.lock().describe(&to.channel))),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::agent::turn::Turn;
 use crate::content::{parts, text_of};
 use crate::message::Destination;
 use crate::model::Part;
-use crate::request::Reply;
+use crate::server::request::Reply;
 
 impl Turn<'_> {
     pub(super) async fn call_server(&mut self, tool: &ServerTool, arguments: Box<RawValue>) -> ToolOutput {

@@ -10,9 +10,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{channels, own, publish, schema};
 use crate::agent::Agent;
 use crate::hub::State;
+use crate::json::hex_digest;
 use crate::model::{Prompt, ToolDefinition};
 use crate::port::Port;
-use crate::store::{StoreError, hex_digest};
+use crate::store::StoreError;
 
 const MAX_NAME: usize = 64;
 /// The most that one server's tools add to every model request.
@@ -49,7 +50,7 @@ pub(super) struct ServerTool {
 
 impl Agent {
     /// Takes up any change in the servers' tools. Only between turns, since a change starts a new epoch.
-    pub(in crate::agent) async fn refresh_toolset(&mut self) -> Result<(), StoreError> {
+    pub async fn refresh_toolset(&mut self) -> Result<(), StoreError> {
         let changed = {
             let state = self.hub.lock();
             let is_current = self.toolset.as_ref().is_some_and(|toolset| toolset.version == state.tools_version);
@@ -63,7 +64,7 @@ impl Agent {
     }
 
     /// The turn's tools, with the journal open under them.
-    pub(in crate::agent) async fn toolset(&mut self) -> Result<Arc<Toolset>, StoreError> {
+    pub async fn toolset(&mut self) -> Result<Arc<Toolset>, StoreError> {
         let toolset = self.toolset.clone().unwrap_or_default();
         if !self.journal.is_open() {
             self.journal.open(&*self.port.config.model, &toolset.prompt).await?;

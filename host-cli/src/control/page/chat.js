@@ -12,6 +12,7 @@ const log = find("#log", HTMLElement);
 const writing = new Map();
 /** What each agent was seen to write and has not yet been given as a reply, without white space. @type {Map<string, string>} */
 const streamed = new Map();
+let isFollowing = false;
 
 /** @param {Kind} kind @param {string} text */
 export function say(kind, text) {
@@ -69,9 +70,16 @@ export function recall(turns) {
 
 /** Keeps the newest words in view, unless the operator has scrolled back. @param {() => void} change */
 function follow(change) {
-  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  // Measuring lays the text out, so it is done once a frame and not for each fragment.
+  if (!isFollowing) {
+    isFollowing = true;
+    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    requestAnimationFrame(() => {
+      isFollowing = false;
+      if (isAtEnd) log.scrollTop = log.scrollHeight;
+    });
+  }
   change();
-  if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
 /** Routing trims and joins what the model wrote. @param {string} text */

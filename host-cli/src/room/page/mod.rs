@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header::CONTENT_TYPE};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Sse, sse};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -13,20 +13,17 @@ use serde::Deserialize;
 use super::voice::Heard;
 use super::{Channel, Line, Said, Stage};
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 6] = [
-    ("/", "text/html; charset=utf-8", include_str!("index.html")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("style.css")),
-    ("/main.js", SCRIPT, include_str!("main.js")),
-    ("/ear.js", SCRIPT, include_str!("ear.js")),
-    ("/log.js", SCRIPT, include_str!("log.js")),
-    ("/voice.js", SCRIPT, include_str!("voice.js")),
+const FILES: [(&str, &str); 6] = [
+    ("/", include_str!("index.html")),
+    ("/style.css", concat!(include_str!("../../palette.css"), include_str!("style.css"))),
+    ("/main.js", include_str!("main.js")),
+    ("/ear.js", include_str!("ear.js")),
+    ("/log.js", include_str!("log.js")),
+    ("/voice.js", include_str!("voice.js")),
 ];
 
 pub fn routes(stage: Arc<Stage>) -> Router {
-    let files = FILES
-        .into_iter()
-        .fold(Router::new(), |routes, (path, kind, body)| routes.route(path, get(([(CONTENT_TYPE, kind)], body))));
+    let files = crate::web_files::routes(&FILES);
     files.route("/updates", get(updates)).route("/say", post(say)).route("/hush", post(hush)).with_state(stage)
 }
 

@@ -1,0 +1,44 @@
+//! How the commands that come to an existing host find its data directory.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::recipe::{Environment, Location};
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The recipe that the host runs
+    recipe: Option<PathBuf>,
+    /// Where history is kept [default: the recipe's directory, or else the only one under data/]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Which {
+    pub fn data_dir(&self) -> Result<PathBuf> {
+        match &self.data_dir {
+            Some(given) => Ok(given.clone()),
+            None => self.location()?.map_or_else(only_data_dir, |location| Ok(location.data_dir)),
+        }
+    }
+
+    /// The name of the recipe's first agent, if a recipe was given.
+    pub fn primary(&self) -> Result<Option<String>> {
+        Ok(self.location()?.map(|location| location.primary))
+    }
+
+    fn location(&self) -> Result<Option<Location>> {
+        self.recipe.as_ref().map(|recipe| Location::of(recipe, &Environment::for_recipe()?)).transpose()
+    }
+}
+
+fn only_data_dir() -> Result<PathBuf> {
+    let entries = std::fs::read_dir("data").into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join("host.db").exists()).collect();
+    if found.len() > 1 {
+        found.sort();
+        bail!("several hosts keep their history here, so choose one with --data-dir: {found:?}");
+    }
+    found.pop().ok_or_else(|| anyhow::anyhow!("no host keeps its history under data/, so give --data-dir"))
+}
