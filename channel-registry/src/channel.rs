@@ -76,6 +76,8 @@ pub struct Channel {
     pub(crate) id: ChannelRef,
     pub(crate) descriptor: ChannelDescriptor,
     pub(crate) placeholder: bool,
+    /// Whether it took the place of a channel of an earlier connection.
+    pub(crate) was_awaited: bool,
     /// Changes with the registration or its target, which makes answers still on their way stale.
     pub(crate) epoch: u64,
     pub(crate) desired: Desired,

@@ -43,6 +43,9 @@ pub enum Refusal {
     /// The server has no connection, or one with no grant in force yet.
     #[error("server {:?} is not connected", .0.server)]
     Offline(ChannelRef),
+    /// The server has reconnected, and has registered nothing since.
+    #[error("server {:?} has reconnected, and has yet to register channel {:?} again", .0.server, .0.channel)]
+    NotBack(ChannelRef),
     /// The connection on which the work began has been replaced.
     #[error("server {:?} reconnected meanwhile", .0.server)]
     Reconnected(ChannelRef),
@@ -149,9 +152,12 @@ impl Registry {
 
 impl Server {
     pub(crate) fn registered(&self, id: &ChannelRef) -> Result<&Channel, Refusal> {
-        // A server that is still connecting has not removed anything.
-        let refusal = if self.grant.is_some() { Refusal::Removed } else { Refusal::Offline };
-        self.channels.get(&id.channel).ok_or_else(|| refusal(id.clone()))
+        self.channels.get(&id.channel).ok_or_else(|| match self.grant {
+            // A server that is still connecting has not removed anything.
+            None => Refusal::Offline(id.clone()),
+            Some(_) if self.awaited.contains_key(&id.channel) => Refusal::NotBack(id.clone()),
+            Some(_) => Refusal::Removed(id.clone()),
+        })
     }
 
     pub(crate) fn granted(&self, id: &ChannelRef, capability: Capability) -> Result<&Grant, Refusal> {

@@ -55,7 +55,7 @@ impl Registry {
     pub fn resolve(&self, name: &str, server: Option<&str>, own: &[ChannelRef]) -> Result<ChannelRef, NameError> {
         let Some(server) = server else { return self.select(name, Scope { own, by_label: false }) };
         let pair = ChannelRef::new(server, name);
-        if self.get(&pair).is_some() {
+        if self.named(&pair).is_some() {
             Ok(pair)
         } else if own.contains(&pair) {
             Err(NameError::Dropped(pair))
@@ -89,9 +89,7 @@ impl Registry {
     fn select(&self, name: &str, scope: Scope<'_>) -> Result<ChannelRef, NameError> {
         let quoted = || clip(name, MAX_QUOTED_CHARS);
         let (first, total) = match self.find(name, scope) {
-            Found::One(id) if self.get(id).is_none() && !self.is_awaited(id) => {
-                return Err(NameError::Dropped(id.clone()));
-            }
+            Found::One(id) if self.named(id).is_none() => return Err(NameError::Dropped(id.clone())),
             Found::One(id) => return Ok(id.clone()),
             Found::Many(first, total) => (first, total),
             Found::Nothing => return Err(NameError::NotFound { name: quoted(), similar: self.similar(name, scope) }),
@@ -133,14 +131,14 @@ impl Registry {
     }
 
     fn token(&self, id: &ChannelRef, scope: Scope<'_>) -> Option<String> {
-        let label = format!("#{}", fold(&self.get(id)?.descriptor.label));
+        let label = format!("#{}", fold(&self.named(id)?.descriptor.label));
         [id.channel.to_string(), qualified_token(id), label].into_iter().find(|token| {
             !token.contains(char::is_whitespace) && matches!(self.find(token, scope), Found::One(found) if found == id)
         })
     }
 
     fn candidate(&self, id: &ChannelRef, scope: Scope<'_>) -> Option<Candidate> {
-        let channel = self.get(id)?;
+        let channel = self.named(id)?;
         Some(Candidate {
             channel: id.clone(),
             name: self.token(id, scope),

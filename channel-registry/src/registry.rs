@@ -56,7 +56,7 @@ impl Registry {
     /// names until it registers again, so that none of those comes to mean another server's channel meanwhile.
     pub fn connected(&mut self, server: &str, subscription: Subscription) -> Generation {
         let server = self.servers.entry(server.into()).or_default();
-        server.forget_channels(&mut self.index, |channel| !channel.placeholder);
+        server.await_channels(&mut self.index);
         server.generation.0 += 1;
         server.online = true;
         server.grant = None;
@@ -72,8 +72,12 @@ impl Registry {
     /// lacks `channels.register`.
     pub fn set_grant(&mut self, server: &str, grant: Grant) -> Vec<ChannelRef> {
         let Some(server) = self.servers.get_mut(server).filter(|server| server.online) else { return Vec::new() };
-        if server.grant.is_none() && !grant.allows(Capability::ChannelsRegister) {
-            server.forget_channels(&mut self.index, |_| false);
+        let (is_first, may_register) = (server.grant.is_none(), grant.allows(Capability::ChannelsRegister));
+        if is_first && !may_register {
+            server.await_channels(&mut self.index);
+        }
+        if !may_register || is_first && !server.channels.is_empty() {
+            server.release_names(&mut self.index);
         }
         server.grant = Some(grant);
         let ids: BTreeSet<_> = server.channels.keys().cloned().collect();
@@ -84,7 +88,7 @@ impl Registry {
     pub fn disconnected(&mut self, server: &str) {
         let Some(server) = self.servers.get_mut(server).filter(|server| server.online) else { return };
         if server.grant.take().is_none() {
-            server.forget_channels(&mut self.index, |_| false);
+            server.await_channels(&mut self.index);
         }
         server.online = false;
         server.in_flight.clear();
@@ -112,7 +116,9 @@ impl Registry {
         let index = &mut self.index;
         let mut server = self.servers.get_mut(server).filter(|server| server.may_register());
         if let Some(server) = &mut server {
-            std::mem::take(&mut server.awaited).values().for_each(|channel| index.remove(channel));
+            if server.grant.is_some() {
+                server.release_names(index);
+            }
             removed.iter().for_each(|id| server.remove(index, id));
         }
         let mut policy_opens = Vec::new();
@@ -138,15 +144,17 @@ impl Registry {
         if server.grant.is_none() || server.channels.contains_key(&id.channel) {
             return false;
         }
-        let earlier = server.awaited.remove(&id.channel).inspect(|earlier| self.index.remove(earlier));
+        let earlier = server.awaited.get(&id.channel).map(|earlier| &earlier.descriptor);
         let label = label.filter(|label| !label.is_empty()).map(String::from);
+        let label = label.or_else(|| dm_with.map(|person| format!("{DM_PREFIX}{}", person.name)));
+        let metadata = dm_with
+            .map(|person| json!({ "channelType": "dm", "recipientId": person.id, "recipientName": person.name }));
         let descriptor = ChannelDescriptor {
             id: id.channel.to_string(),
             kind: id.server.to_string(),
-            label: label.or_else(|| dm_with.map(|person| format!("{DM_PREFIX}{}", person.name))).unwrap_or_default(),
-            metadata: dm_with
-                .map(|person| json!({ "channelType": "dm", "recipientId": person.id, "recipientName": person.name })),
-            direction: earlier.filter(Channel::is_inbound_only).map(|_| Direction::Inbound),
+            label: label.or_else(|| Some(earlier?.label.clone())).unwrap_or_default(),
+            metadata: metadata.or_else(|| earlier?.metadata.clone()),
+            direction: server.was_inbound_only.contains(&id.channel).then_some(Direction::Inbound),
             ..ChannelDescriptor::default()
         };
         let added = server.upsert(&mut self.index, id.clone(), descriptor, true).is_ok();
@@ -177,8 +185,9 @@ impl Registry {
         (found, total)
     }
 
-    pub(crate) fn is_awaited(&self, id: &ChannelRef) -> bool {
-        self.servers.get(&id.server).is_some_and(|server| server.awaited.contains_key(&id.channel))
+    /// The channel, if it is registered or its name is held for it.
+    pub(crate) fn named(&self, id: &ChannelRef) -> Option<&Channel> {
+        self.get(id).or_else(|| self.servers.get(&id.server)?.awaited.get(&id.channel))
     }
 }
 
@@ -192,6 +201,8 @@ pub(crate) struct Server {
     pub(crate) channels: HashMap<Arc<str>, Channel>,
     /// The channels of an earlier connection, which only hold their names in the index.
     pub(crate) awaited: HashMap<Arc<str>, Channel>,
+    /// What earlier connections declared inbound-only, until the server describes or removes it.
+    was_inbound_only: HashSet<Arc<str>>,
     /// Each with the tick at which it was made. They outlast connections and registrations.
     pub(crate) decisions: HashMap<Arc<str>, (Decision, u64)>,
     /// Channels with an unanswered open or close. Kept apart so that a removal cannot let a second one start.
@@ -246,6 +257,11 @@ impl Server {
         if self.channels.len() >= MAX_CHANNELS {
             return Err("too_many_channels");
         }
+        let earlier = self.awaited.remove(&id.channel).inspect(|earlier| index.remove(earlier));
+        let was_awaited = earlier.is_some() || old.as_ref().is_some_and(|old| old.was_awaited);
+        if !placeholder {
+            self.was_inbound_only.remove(&id.channel);
+        }
         if descriptor.label.is_empty() {
             descriptor.label.clone_from(&descriptor.id);
         }
@@ -262,9 +278,18 @@ impl Server {
             Some(old) => (old.epoch, old.wire),
             None => (self.tick(), if never_opened { Wire::Closed } else { Wire::Unknown }),
         };
-        let (stale_answers, failure) = (0, None);
-        let channel =
-            Channel { id, descriptor, placeholder, epoch, desired, open_by_default, wire, stale_answers, failure };
+        let channel = Channel {
+            id,
+            descriptor,
+            placeholder,
+            was_awaited,
+            epoch,
+            desired,
+            open_by_default,
+            wire,
+            stale_answers: 0,
+            failure: None,
+        };
         index.insert(&channel);
         self.channels.insert(channel.id.channel.clone(), channel);
         Ok(())
@@ -289,17 +314,29 @@ impl Server {
     }
 
     fn remove(&mut self, index: &mut Index, id: &str) {
-        if let Some(channel) = self.channels.remove(id) {
+        self.was_inbound_only.remove(id);
+        if let Some(channel) = self.channels.remove(id).or_else(|| self.awaited.remove(id)) {
             index.remove(&channel);
             self.to_review.remove(id);
         }
     }
 
-    fn forget_channels(&mut self, index: &mut Index, is_awaited: fn(&Channel) -> bool) {
+    /// Unregisters every channel, and holds the names of those that were ever registered under a grant.
+    fn await_channels(&mut self, index: &mut Index) {
+        if self.was_inbound_only.len() > MAX_CHANNELS {
+            self.was_inbound_only.retain(|id| self.awaited.contains_key(id));
+        }
+        let had_grant = !self.online || self.grant.is_some();
         for (id, channel) in self.channels.drain() {
-            if is_awaited(&channel) { drop(self.awaited.insert(id, channel)) } else { index.remove(&channel) }
+            self.was_inbound_only.extend(channel.is_inbound_only().then(|| id.clone()));
+            let is_awaited = channel.was_awaited || had_grant && !channel.placeholder;
+            if is_awaited { drop(self.awaited.insert(id, channel)) } else { index.remove(&channel) }
         }
         self.to_review.clear();
+    }
+
+    fn release_names(&mut self, index: &mut Index) {
+        std::mem::take(&mut self.awaited).values().for_each(|channel| index.remove(channel));
     }
 }
 

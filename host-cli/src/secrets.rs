@@ -13,6 +13,9 @@ use crate::recipe::Environment;
 
 /// Shorter values turn up in ordinary words and numbers, where hiding them would only garble the text.
 const SHORTEST: usize = 4;
+/// An environment has settings such as `SORT_KEY=name`, which only look like credentials.
+const SHORTEST_INHERITED: usize = 8;
+const UNNAMED: &str = "[secret]";
 
 /// Each value with its stand-in, longest value first, so that one that contains another is hidden whole.
 static CONCEALED: RwLock<BTreeMap<(Reverse<usize>, String), String>> = RwLock::new(BTreeMap::new());
@@ -25,7 +28,10 @@ pub fn conceal(value: &str, stand_in: &str) {
     let forms = value.lines().map(|line| line.trim().to_owned()).chain([unquoted(&debugged), encoded, in_json(value)]);
     // A JSON log escapes each of those once more.
     for form in forms.filter(|form| form.len() >= SHORTEST).flat_map(|form| [in_json(&form), form]) {
-        concealed.entry((Reverse(form.len()), form)).or_insert_with(|| stand_in.to_owned());
+        let shown = concealed.entry((Reverse(form.len()), form)).or_insert_with(|| UNNAMED.to_owned());
+        if shown == UNNAMED {
+            stand_in.clone_into(shown);
+        }
     }
 }
 
@@ -34,7 +40,7 @@ pub fn conceal_if_credential(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let is_credential = ["token", "key", "secret", "password"].iter().any(|word| name.ends_with(word));
     if is_credential {
-        conceal(value, "[secret]");
+        conceal(value, UNNAMED);
     }
     is_credential
 }
@@ -51,7 +57,8 @@ pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
             Vec::from_iter(BTreeSet::from_iter(decoded.chain(as_written)))
         }
         Endpoint::Command { args, env, inherit_env, .. } => {
-            let inherited = if *inherit_env { Environment::of_process().variables } else { Default::default() };
+            let mut inherited = if *inherit_env { Environment::of_process().variables } else { Default::default() };
+            inherited.retain(|_, value| value.len() >= SHORTEST_INHERITED);
             let joined = args.iter().filter_map(|arg| arg.split_once('='));
             let apart =
                 args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
@@ -93,6 +100,14 @@ mod tests {
             [secret, &in_json(secret), &debugged, &in_json(&debugged)].map(redact),
             ["*", "*", r#""*""#, r#"\"*\""#]
         );
+    }
+
+    #[test]
+    fn a_variables_name_stands_in_for_its_value_whichever_was_concealed_first() {
+        conceal_if_credential("TOKEN", "first-unnamed");
+        ["first-unnamed", "first-by-name"].iter().for_each(|value| conceal(value, "${NAME}"));
+        conceal_if_credential("TOKEN", "first-by-name");
+        assert_eq!(redact("first-unnamed first-by-name"), "${NAME} ${NAME}");
     }
 
     #[test]

@@ -245,7 +245,7 @@ impl Delivery {
     pub fn in_words(&self, channel: &str) -> String {
         let words = match self {
             Self::Delivered => format!("Posted to {channel}."),
-            Self::SentUnconfirmed => format!("Sent without confirmation to {channel}."),
+            Self::SentUnconfirmed => format!("Sent without confirmation to {channel}. A resend could duplicate it."),
             Self::Failed(why) => {
                 format!("The post to {channel} failed, and nothing was posted by it: {}", reason(why))
             }

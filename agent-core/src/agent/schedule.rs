@@ -80,7 +80,7 @@ impl Agent {
 
     fn is_back(&self, state: &State, to: Option<&Destination>) -> bool {
         let refusal = to.and_then(|to| state.registry.permit(&to.channel, Use::Publish).err());
-        !matches!(refusal, Some(Refusal::Offline(_) | Refusal::Removed(_)))
+        !matches!(refusal, Some(Refusal::Offline(_) | Refusal::NotBack(_) | Refusal::Removed(_)))
             || self.hub.started.elapsed() >= CHANNEL_PATIENCE
     }
 

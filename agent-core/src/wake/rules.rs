@@ -2,10 +2,11 @@
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
@@ -129,7 +130,7 @@ impl Filter {
 
     /// Matching takes time linear in the text, so there is no look-around. The error says what is wrong.
     pub fn regex(pattern: &str) -> Result<Self, String> {
-        let regex = RegexBuilder::new(pattern).case_insensitive(true).build();
+        let regex = RegexBuilder::new(&with_ascii_classes(pattern)).case_insensitive(true).build();
         // Only the last line says what is wrong. The others quote the pattern, which may be private.
         let cause = |error: regex::Error| error.to_string().rsplit("error: ").next().unwrap_or_default().to_owned();
         regex.map(|regex| Self(Err(regex))).map_err(cause)
@@ -203,6 +204,20 @@ impl Counters {
         *seen = (*seen + 1) % every.max(1);
         *seen == 0
     }
+}
+
+/// As in JavaScript, whose patterns recipes hold. To Unicode, a name amid Chinese text would have no word boundary.
+fn with_ascii_classes(pattern: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(b\{[a-z-]+\}|.)").expect("a valid pattern"));
+    let in_ascii = |escape: &Captures<'_>| match &escape[1] {
+        "d" => "[0-9]".to_owned(),
+        "D" => "[^0-9]".to_owned(),
+        "w" => "[0-9A-Za-z_]".to_owned(),
+        "W" => "[^0-9A-Za-z_]".to_owned(),
+        boundary if boundary.starts_with(['b', 'B']) => format!(r"(?-u:\{boundary})"),
+        _ => escape[0].to_owned(),
+    };
+    ESCAPE.replace_all(pattern, in_ascii).into_owned()
 }
 
 fn origin(message: &Message) -> (Scope, &str) {

@@ -83,31 +83,76 @@ fn channels_outlast_a_disconnect_but_not_a_reconnect() {
     assert_eq!(registry.decision(&at("a")), Some(&by_agent(Desired::Open)));
 }
 
+fn reconnect(registry: &mut Registry) {
+    registry.disconnected("chat");
+    registry.connected("chat", Subscription::Manual);
+    registry.set_grant("chat", everything());
+}
+
 #[test]
 fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
-    let mut registry = chat(json!([{"id": "a", "label": "general"}]));
+    let general = json!({"id": "a", "label": "general"});
+    let mut registry = chat(json!([general]));
     connect(&mut registry, "other", json!([{"id": "b", "label": "general (Other)"}]));
-    // The second attempt ends before it has a grant.
-    for _ in 0..2 {
-        registry.disconnected("chat");
-        registry.connected("chat", Subscription::Manual);
-    }
-    registry.set_grant("chat", everything());
+    // This attempt registers, and ends before it has a grant.
+    registry.connected("chat", Subscription::Manual);
+    update(&mut registry, general);
+    reconnect(&mut registry);
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
-    assert!(refusal(&registry, "a").is_some() && registry.list().len() == 1);
+    assert_eq!((refusal(&registry, "a"), registry.list().len()), (Some(Refusal::NotBack(at("a"))), 1));
+    registry.placeholder(&at("a"), None, None);
+    assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
+    reconnect(&mut registry);
+    assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
     update(&mut registry, json!({"id": "c"}));
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(ChannelRef::new("other", "b")));
 }
 
 #[test]
-fn a_push_that_beats_the_registration_does_not_lift_an_earlier_declaration() {
-    let mut registry = chat(json!([{"id": "a", "direction": "inbound", "label": "ears"}, {"id": "b"}]));
-    registry.placeholder(&at("c"), None, None);
-    registry.connected("chat", Subscription::Manual);
-    registry.set_grant("chat", everything());
-    assert!(registry.placeholder(&at("a"), None, None) && registry.placeholder(&at("b"), None, None));
-    assert_eq!((refusal(&registry, "a"), refusal(&registry, "b")), (Some(Refusal::InboundOnly(at("a"))), None));
-    assert!(["#ears", "c"].iter().all(|name| registry.resolve_reading(name, &[]).is_err()));
+fn a_channel_that_is_not_back_is_offered_as_a_choice_until_its_server_may_not_register() {
+    let mut registry = chat(json!([{"id": "a"}]));
+    connect(&mut registry, "other", json!([{"id": "a"}]));
+    reconnect(&mut registry);
+    let error = registry.resolve("a", None, &[]).unwrap_err().to_string();
+    assert!(error.contains("chat:a") && error.contains("other:a"), "{error}");
+    assert_eq!(registry.resolve("a", Some("chat"), &[]), Ok(at("a")));
+    registry.set_grant("chat", without(mcpl_proto::Capability::ChannelsRegister));
+    assert_eq!(registry.resolve("a", None, &[]), Ok(ChannelRef::new("other", "a")));
+}
+
+#[test]
+fn only_the_servers_own_word_lifts_an_inbound_declaration() {
+    let ears = |id| json!({"id": id, "direction": "inbound"});
+    let mut registry = chat(json!([ears("a"), ears("described"), ears("removed"), {"id": "b"}]));
+    registry.placeholder(&at("pushed"), None, None);
+    let refusal_after_push = |registry: &mut Registry, id| {
+        assert!(registry.placeholder(&at(id), None, None));
+        refusal(registry, id)
+    };
+    reconnect(&mut registry);
+    assert!(registry.resolve_reading("pushed", &[]).is_err());
+    assert_eq!(refusal_after_push(&mut registry, "a"), Some(Refusal::InboundOnly(at("a"))));
+    assert_eq!(refusal_after_push(&mut registry, "b"), None);
+    reconnect(&mut registry);
+    registry.change("chat", descriptors(json!([{"id": "described"}])), &["removed".into()]);
+    assert_eq!(refusal_after_push(&mut registry, "a"), Some(Refusal::InboundOnly(at("a"))));
+    reconnect(&mut registry);
+    assert_eq!(["described", "removed"].map(|id| refusal_after_push(&mut registry, id)), [None, None]);
+}
+
+#[test]
+fn old_declarations_are_kept_up_to_the_limit_on_channels_and_the_latest_always() {
+    let ears = |id: String| json!({"id": id, "direction": "inbound"});
+    let mut registry = chat((0..MAX_CHANNELS).map(|at| ears(at.to_string())).collect());
+    let is_refused_after_push =
+        |registry: &mut Registry, id| registry.placeholder(&at(id), None, None) && refusal(registry, id).is_some();
+    reconnect(&mut registry);
+    update(&mut registry, json!({"id": "plain"}));
+    reconnect(&mut registry);
+    assert!(is_refused_after_push(&mut registry, "0"));
+    update(&mut registry, ears("latest".into()));
+    (0..2).for_each(|_| reconnect(&mut registry));
+    assert_eq!(["1", "latest"].map(|id| is_refused_after_push(&mut registry, id)), [false, true]);
 }
 
 #[test]

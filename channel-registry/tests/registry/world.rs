@@ -1,6 +1,6 @@
 //! A plain model of two servers that share their channel ids. The fuzz target uses it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use channel_registry::*;
 use mcpl_proto::{Capability, Grant};
@@ -78,8 +78,8 @@ struct World {
     now: usize,
     connections: BTreeMap<String, Connection>,
     channels: BTreeMap<ChannelRef, Described>,
-    /// The names that an earlier connection still holds.
-    awaited: Vec<ChannelRef>,
+    /// The names that are held through a reconnect: those that a grant has covered.
+    held: BTreeSet<ChannelRef>,
     wanted_open: BTreeMap<ChannelRef, bool>,
     requests: Vec<Request>,
 }
@@ -105,15 +105,18 @@ impl World {
         self.channels.retain(|other, _| other.server != id.server);
     }
 
+    fn hold_only_registered(&mut self, id: &ChannelRef) {
+        self.held.retain(|other| other.server != id.server);
+        self.held.extend(self.channels.keys().filter(|other| other.server == id.server).cloned());
+    }
+
     fn apply(&mut self, id: &ChannelRef, action: Action) {
         self.now += 1;
         let (server, now) = (&*id.server, self.now);
         let online = self.connection(id).online;
         let early = online && self.connection(id).grant.is_none();
         let may_register = early || self.allows(id, Capability::ChannelsRegister);
-        if may_register && matches!(action, Action::Register { .. } | Action::Remove) {
-            self.awaited.retain(|other| other.server != id.server);
-        }
+        let changes = may_register && !early && matches!(action, Action::Register { .. } | Action::Remove);
         match action {
             Action::Register { inbound, address, label } => {
                 let descriptor = json!([{
@@ -130,13 +133,20 @@ impl World {
             }
             Action::Remove => {
                 self.registry.change(server, [], &[id.channel.to_string()]);
-                self.channels.retain(|other, _| !may_register || other != id);
+                if may_register {
+                    self.channels.remove(id);
+                    self.held.remove(id);
+                }
             }
             Action::Grant { missing } => {
                 let grant = missing.map_or_else(everything, without);
                 self.registry.set_grant(server, grant.clone());
-                if early && missing == Some(Capability::ChannelsRegister) {
+                let is_denied = online && !grant.allows(Capability::ChannelsRegister);
+                if early && is_denied {
                     self.forget(id);
+                }
+                if is_denied || early && self.channels.keys().any(|other| other.server == id.server) {
+                    self.hold_only_registered(id);
                 }
                 self.connection(id).grant = online.then_some(grant);
             }
@@ -160,17 +170,21 @@ impl World {
             Action::Disconnect => {
                 self.registry.disconnected(server);
                 *self.connection(id) = Connection::default();
-                self.channels.retain(|other, channel| {
-                    channel.confirmed_open &= other.server != id.server;
-                    !early || other.server != id.server
-                });
+                if early {
+                    self.forget(id);
+                }
+                self.channels
+                    .iter_mut()
+                    .for_each(|(other, channel)| channel.confirmed_open &= other.server != id.server);
             }
             Action::Reconnect => {
                 self.registry.connected(server, Subscription::Manual);
                 *self.connection(id) = Connection { online: true, grant: None, number: now };
-                self.awaited.extend(self.channels.keys().filter(|other| other.server == id.server).cloned());
                 self.forget(id);
             }
+        }
+        if changes {
+            self.hold_only_registered(id);
         }
     }
 
@@ -230,9 +244,10 @@ impl World {
         }
         let open = channel.map(|channel| channel.confirmed_open && self.wants_open(id));
         assert_eq!(self.registry.get(id).map(Channel::is_open), open, "{id}");
+        let is_named = |id: &ChannelRef| self.channels.contains_key(id) || self.held.contains(id);
         let named = self.registry.name_of(id).map(|name| self.registry.resolve_reading(&name, &[]).unwrap());
-        assert_eq!(named.as_ref(), channel.map(|_| id));
-        let holders = self.channels.keys().chain(&self.awaited).filter(|other| other.channel == id.channel).count();
+        assert_eq!(named.as_ref(), is_named(id).then_some(id));
+        let holders = all().filter(|other| other.channel == id.channel && is_named(other)).count();
         assert_eq!(self.registry.resolve(&id.channel, None, &[]).is_ok(), holders == 1);
     }
 

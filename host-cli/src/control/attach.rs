@@ -1,6 +1,5 @@
 //! `mcpl-host attach`: the terminal, for a host that runs elsewhere on this machine.
 
-use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::time::Duration;
@@ -64,28 +63,15 @@ async fn enter(client: &Client, mut lines: mpsc::Receiver<String>, terminal: &Te
 }
 
 async fn show(mut chat: Subscription<Event>, terminal: &Terminal, own_mark: &str) -> Result<()> {
-    // Words of two agents at once would run together, so one agent has the screen and the others' replies come whole.
-    let (mut on_screen, mut writing) = (String::new(), HashSet::new());
     loop {
         match chat.next().await.context(GONE)?? {
-            Event::Writing { agent, text } => {
-                if !writing.contains(&on_screen) && !writing.contains(&agent) {
-                    on_screen.clone_from(&agent);
-                }
-                if agent == on_screen {
-                    terminal.show_writing(Writing::Text(&text));
-                }
-                writing.insert(agent);
-            }
-            Event::Finished { agent } if writing.remove(&agent) && agent == on_screen => {
-                terminal.show_writing(Writing::Finished);
-            }
-            Event::Discarded { agent } if writing.remove(&agent) && agent == on_screen => {
-                terminal.show_writing(Writing::Discarded);
-            }
-            Event::Reply { agent, text } if writing.contains(&on_screen) && agent != on_screen => terminal.print(&text),
+            Event::Writing { agent, text } => terminal.show_writing(&agent, Writing::Text(&text)),
+            Event::Finished { agent } => terminal.show_writing(&agent, Writing::Finished),
+            Event::Discarded { agent } => terminal.show_writing(&agent, Writing::Discarded),
             // Leaving is the only way to stop counting as a place.
-            Event::Reply { text, .. } if !terminal.show_reply(&text) => bail!("standard output takes no more replies"),
+            Event::Reply { agent, text } if !terminal.show_reply(&agent, &text) => {
+                bail!("standard output takes no more replies")
+            }
             Event::Idle { mark } if mark == own_mark => return Ok(()),
             _ => {}
         }

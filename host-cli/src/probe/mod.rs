@@ -53,11 +53,11 @@ pub async fn run(args: Args) -> Result<()> {
     let outcome = signals.or(findings.gather(&mut connection, Duration::from_secs(args.wait.into()))).await;
     connection.close().await;
 
-    // A server that failed half way has still shown something.
-    if let Some(server) = &findings.server {
-        std::io::stdout().write_all(redact(&report::write(server, &findings)).as_bytes())?;
-    }
-    outcome.unwrap_or_else(|| bail!("interrupted"))
+    // A server that failed half way has still shown something, and its failure matters more than a closed pipe.
+    let report = findings.server.as_ref().map(|server| redact(&report::write(server, &findings)));
+    let written = std::io::stdout().write_all(report.unwrap_or_default().as_bytes());
+    outcome.unwrap_or_else(|| bail!("interrupted"))?;
+    Ok(written?)
 }
 
 fn endpoint(args: &Args) -> Result<Endpoint> {

@@ -5,16 +5,18 @@
 mod editor;
 mod output;
 mod pipe;
+mod streamed;
 mod wrap;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agent_core::{Module, TurnContext, Writing};
 use tokio::sync::mpsc;
 
 use self::output::{Output, Print};
+use self::streamed::Streamed;
 
 /// The module's name, and the place that it names when it has shown a reply.
 pub const NAME: &str = "terminal";
@@ -24,8 +26,8 @@ const LAST_OUTPUT_BOUND: Duration = Duration::from_secs(1);
 /// Shows the replies to what the operator typed, and nothing else.
 pub struct Terminal {
     output: Output,
-    /// The current response as far as it has been shown, without white space. `None` where replies are shown whole.
-    streamed: Option<Mutex<String>>,
+    /// `None` where replies are shown whole.
+    streamed: Option<Mutex<Streamed>>,
 }
 
 impl Terminal {
@@ -65,59 +67,34 @@ impl Module for Terminal {
         self.streamed.is_some()
     }
 
-    fn on_writing(&self, _agent: &str, writing: Writing<'_>, turn: &TurnContext) {
+    fn on_writing(&self, agent: &str, writing: Writing<'_>, turn: &TurnContext) {
         if turn.opened_by.is_module(NAME) {
-            self.show_writing(writing);
+            self.show_writing(agent, writing);
         }
     }
 
-    fn on_speech_routed(&self, _agent: &str, text: &str, _is_final: bool, turn: &TurnContext) -> Option<String> {
-        (turn.opened_by.is_module(NAME) && self.show_reply(text)).then(|| NAME.to_owned())
+    fn on_speech_routed(&self, agent: &str, text: &str, _is_final: bool, turn: &TurnContext) -> Option<String> {
+        (turn.opened_by.is_module(NAME) && self.show_reply(agent, text)).then(|| NAME.to_owned())
     }
 }
 
 impl Terminal {
     /// Shows a response as it is written, on a screen that can.
-    pub fn show_writing(&self, writing: Writing<'_>) {
-        let Some(streamed) = &self.streamed else { return };
-        let mut streamed = streamed.lock().unwrap_or_else(PoisonError::into_inner);
-        match writing {
-            Writing::Text(text) => {
-                if self.output.send(Print::Words, text) {
-                    streamed.push_str(&squeeze(text));
-                }
-            }
-            Writing::Finished => {
-                self.output.send(Print::EndOfWords, "");
-            }
-            Writing::Discarded => {
-                if !std::mem::take(&mut *streamed).is_empty() {
-                    self.output.send(Print::EndOfWords, "");
-                    self.output.send(Print::Line, "[the reply above was discarded]");
-                }
-            }
+    pub fn show_writing(&self, agent: &str, writing: Writing<'_>) {
+        if let Some(mut streamed) = self.streamed() {
+            streamed.show(agent, writing, &self.output);
         }
     }
 
     /// Shows a finished piece unless it was streamed, and says whether it is now shown.
-    pub fn show_reply(&self, text: &str) -> bool {
-        self.output.works() && (self.take_streamed(text) || self.output.send(Print::Line, text))
+    pub fn show_reply(&self, agent: &str, text: &str) -> bool {
+        let was_streamed = self.streamed().is_some_and(|mut streamed| streamed.take(agent, text));
+        self.output.works() && (was_streamed || self.output.send(Print::Line, text))
     }
 
-    /// Whether the piece is already on the screen. What was streamed up to its end is then forgotten.
-    fn take_streamed(&self, piece: &str) -> bool {
-        let Some(streamed) = &self.streamed else { return false };
-        let mut streamed = streamed.lock().unwrap_or_else(PoisonError::into_inner);
-        let rest = streamed.split_once(&squeeze(piece)).map(|(_, rest)| rest.to_owned());
-        let was_streamed = rest.is_some();
-        *streamed = rest.unwrap_or_default();
-        was_streamed
+    fn streamed(&self) -> Option<MutexGuard<'_, Streamed>> {
+        Some(self.streamed.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
-}
-
-/// Routing trims and joins what the model wrote, so pieces are compared without their white space.
-fn squeeze(text: &str) -> String {
-    text.split_whitespace().collect()
 }
 
 #[cfg(test)]

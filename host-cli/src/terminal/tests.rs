@@ -51,6 +51,20 @@ fn each_piece_is_shown_once() {
 }
 
 #[test]
+fn of_two_agents_that_write_at_once_one_streams_and_each_reply_is_shown_once() {
+    let (terminal, mut screen) = terminal(true);
+    for (agent, text) in [("ada", "Check"), ("bob", "Hel"), ("ada", "ing.")] {
+        terminal.show_writing(agent, Writing::Text(text));
+    }
+    terminal.show_writing("ada", Writing::Finished);
+    terminal.show_writing("bob", Writing::Text("lo."));
+    terminal.show_writing("eve", Writing::Text("Hi."));
+    terminal.show_writing("bob", Writing::Finished);
+    assert!(terminal.show_reply("bob", "Hello.") && terminal.show_reply("ada", "Checking."));
+    assert_eq!(shown(&mut screen), ["Check", "ing.", "Hi.", "Hello."]);
+}
+
+#[test]
 fn a_turn_that_something_else_opened_is_neither_shown_nor_claimed() {
     let (terminal, mut screen) = terminal(true);
     assert_eq!(respond(&terminal, "console", &["Private."], &["Private."]), 0);

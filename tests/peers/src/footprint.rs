@@ -64,7 +64,8 @@ fn idle_rows(path: &str, Rig { host, .. }: &Rig) {
     sleep(Duration::from_secs(1));
     let before = host.processor_time();
     sleep(IDLE);
-    let used = host.processor_time().saturating_sub(before);
+    assert!(!before.is_zero(), "this kernel keeps no scheduler statistics");
+    let used = host.processor_time().checked_sub(before).expect("no thread ends while the host is idle");
     memory_row(path, host.megabytes(), 100.0);
     row("Their processor time in 5 s", &micros(used), "", "", Some(("none", used.is_zero())));
 }

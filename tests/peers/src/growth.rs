@@ -147,15 +147,16 @@ fn store() {
         drop(server);
         let rig = rig.insert(Rig::start_in(host.stop(), Vec::new(), |_| {}));
         let first = rig.host.started.elapsed() + rig.exchange(message(LINE), LINE);
-        let search = median((0..5).map(|_| tool_call(rig, "history", json!({"query": "visitor longer"}))));
+        let searches = [(); 6].map(|()| tool_call(rig, "history", json!({"query": "visitor longer"})));
         let [why, export] = ["why", "export"]
             .map(|name| median((0..3).map(|_| rig.host.home.time(&[name, "--data-dir", "data/bench"]))));
-        [first, rig.usual_exchange(), search, why, export]
+        [first, rig.usual_exchange(), searches[0], median(searches), why, export]
     });
     let paths = [
         "Start to the first reply, stored messages",
         "A turn on that store",
-        "A search of it",
+        "The first search of it",
+        "A later search",
         "`why` on it",
         "`export` of it",
     ];
@@ -168,6 +169,7 @@ fn tool_call(rig: &mut Rig, tool: &str, arguments: Value) -> Duration {
     let began = rig.model.request().call(tool, arguments);
     let next = rig.model.request();
     let time = next.arrived - began;
+    assert!(!String::from_utf8_lossy(&next.body).contains(r#""is_error":true"#), "{tool} failed");
     next.say(LINE);
     rig.server.until("channels/publish");
     time

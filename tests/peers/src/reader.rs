@@ -34,13 +34,18 @@ pub fn compare() {
             let rate = |time: Duration| json.len() as f64 / 1e6 / time.as_secs_f64();
             let [our_rate, peer_rate] = [0, 1].map(|at| rate(median(passes.iter().map(|pass| pass[at]))));
             let mut peers = vec![(name, peer_rate)];
-            peers.extend((size == 16).then(|| ("jiter", rate(timed(|| jiter(&fragments))))));
+            let mut ceilings = Vec::new();
+            if size == 16 {
+                peers.push(("jiter", rate(timed(|| jiter(&fragments)))));
+                let times = (0..201).map(|_| timed(|| whole(&black_box(&fragments).concat())));
+                ceilings.push(("(joined, then serde_json)", rate(median(times))));
+            }
             rate_row(
                 &format!("Argument reader, {fragment} fragments, {kind}"),
                 " MB/s",
                 our_rate,
                 &peers,
-                &[],
+                &ceilings,
                 Some(target),
             );
         }

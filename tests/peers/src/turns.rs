@@ -22,7 +22,7 @@ pub fn compare() {
     let samples: Vec<_> = (0..201).map(|_| sample()).collect();
     let [floor, short, long] = [0, 1, 2].map(|at| median(samples.iter().map(|sample| sample[at])));
     seasoned.server.incoming(&[message(LINE)]);
-    assert!(seasoned.model.request().bytes > 1000 * LINE.len(), "the history has not been summarised");
+    assert!(seasoned.model.request().body.len() > 1000 * LINE.len(), "the history has not been summarised");
 
     let (beside, target) = (format!("two commits and two hops {}", micros(floor)), floor + Duration::from_micros(1500));
     row("Message to publish", &micros(short), &beside, &excess(short, floor), Some(("+1,500 µs", short <= target)));

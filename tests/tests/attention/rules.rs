@@ -13,7 +13,7 @@ async fn stage_debounce() -> (World, TestServer) {
 #[tokio::test(start_paused = true)]
 async fn a_rule_matches_only_if_all_its_conditions_hold_and_a_deferred_message_is_still_read() {
     type Case = (fn(&mut Conditions), bool);
-    let cases: [Case; 19] = [
+    let cases: [Case; 20] = [
         (|when| when.scopes = vec![Scope::Push, Scope::Channel], true),
         (|when| when.scopes = vec![Scope::Push], false),
         (|when| when.source = Some(Pattern::new("ch*")), true),
@@ -31,14 +31,15 @@ async fn a_rule_matches_only_if_all_its_conditions_hold_and_a_deferred_message_i
         (|when| when.filter = Some(Filter::text("DISK is")), true),
         (|when| when.filter = Some(Filter::text("d.sk")), false),
         (|when| when.filter = Filter::regex(r"^the d.sk\b").ok(), true),
-        (|when| when.filter = Filter::regex(r"\bдиск$").ok(), true),
+        (|when| when.filter = Some(Filter::regex(r"диск \W+\bada\b\D+[\d.]{3}$").unwrap()), true),
+        (|when| when.filter = Some(Filter::regex(r"\b{start}\w{5,900}|\\d").unwrap()), false),
         (|when| when.filter = Filter::regex("^disk").ok(), false),
     ];
     for (at, (set, matches)) in cases.into_iter().enumerate() {
         let mut when = Conditions::default();
         set(&mut when);
         let (world, chat) = stage_rule(rule(when, Behavior::Defer)).await;
-        let mut message = message("ops", "The Disk is full: ДИСК");
+        let mut message = message("ops", "The Disk is full: ДИСК 你好ada在吗 9.5");
         message["metadata"] = json!({"urgent": true, "zero": 0});
         assert_eq!(wakes(&world, &chat, message).await, !matches, "case {at}");
         let expected =

@@ -138,3 +138,18 @@ async fn a_channel_that_turns_inbound_while_the_attempt_is_stored_gets_no_publis
     assert_eq!(server.speech()[2..], ["cancel"]);
     assert_heard(&next_news(&world).await, "Hello");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_streams_its_last_allowed_post_and_nothing_after_it() {
+    let (world, voice) = stage().await;
+    voice.say("room", "count").await;
+    let to = |channel, text| json!({"channelId": channel, "serverId": "voice", "content": text});
+    (0..499).fold(world.model.asked().await, |response, _| response.call(PUBLISH, to("text", "More."))).end().await;
+    for text in ["Last.", "Too many."] {
+        world.model.asked().await.call(PUBLISH, to("room", text)).end().await;
+    }
+    assert_says(&world.model.asked().await.request.result().unwrap_err(), &["at most 500 attempts"]);
+    let chunks = voice.got("channels/outgoing/chunk");
+    assert_eq!(Vec::from_iter(chunks.iter().map(|chunk| &chunk["content"])), ["Last."]);
+    assert_eq!(voice.posts().last().unwrap(), "room: Last.");
+}

@@ -10,8 +10,8 @@ async fn posts_past_the_limit_are_refused_on_every_path_and_the_next_turn_starts
     world.model.asked().await.text(&envelopes).call("channel_publish", json!({"content": "502"})).end().await;
     let next = world.model.asked().await;
     assert_eq!((chat.posts().len(), chat.posts().last().unwrap().as_str()), (500, "ops: 500"));
-    assert_says(&next.request.result().unwrap_err(), &["nothing was posted", "at most 500 posts"]);
-    assert_says(&next.request.news(), &[r#"did not post "501""#, "at most 500 posts", "It is draft"]);
+    assert_says(&next.request.result().unwrap_err(), &["nothing was posted", "at most 500 attempts"]);
+    assert_says(&next.request.news(), &[r#"did not post "501""#, "at most 500 attempts", "It is draft"]);
     next.end().await;
     world.model.asked().await.say(">>#ops {{unsent}}").await;
     assert_eq!(chat.posts()[500..], ["ops: 501"]);

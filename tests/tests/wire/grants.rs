@@ -95,6 +95,17 @@ async fn a_legacy_server_that_takes_no_publish_request_gets_notifications() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_goes_as_a_notification_is_no_error_and_warns_against_a_resend() {
+    let chat = legacy([channel("room")]);
+    chat.reject("channels/publish", json!({"code": -32601}));
+    let world = World::start(&[&chat]).await;
+    chat.say("room", "hi").await;
+    world.model.asked().await.call("channel_publish", json!({"content": "One."})).end().await;
+    let result = world.model.asked().await.request.result().unwrap().to_string();
+    assert_says(&result, &["Sent without confirmation", "A resend could duplicate it"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_strict_policy_leaves_a_legacy_server_its_tools() {
     let chat = legacy([channel("room")]);
     chat.state().tools = vec![json!({"name": "t"})];

@@ -8,6 +8,7 @@ mod early;
 mod outgoing;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use channel_registry::{ChannelRef, Generation, Outcome, Permit, Refusal, Thread, Use};
 use mcpl_proto::{Content, PublishParams, method};
@@ -24,8 +25,12 @@ use crate::agent::turn::recording::Stopwatch;
 use crate::hub::{Hub, Link, State};
 use crate::message::Destination;
 use crate::port::{Port, SPEAK_TOOL, Signals};
+use crate::record::Timings;
 use crate::server::request::{Reply, Room};
 use crate::trace::{Logged, Trace};
+
+/// Each post is preceded by a commit of the whole turn, so without a limit the cost would grow as their square.
+const MAX_POSTS: usize = 500;
 
 /// One agent's way out.
 #[derive(Clone)]
@@ -33,6 +38,8 @@ pub struct Gate {
     hub: Arc<Hub>,
     speaker: Arc<Port>,
     pub stopwatch: Stopwatch,
+    /// The running turn's attempts to publish, once each has ended.
+    posts: Arc<AtomicUsize>,
 }
 
 /// How the agent said the words.
@@ -54,7 +61,16 @@ pub struct Recipient {
 
 impl Gate {
     pub fn new(hub: Arc<Hub>, speaker: Arc<Port>) -> Self {
-        Self { stopwatch: Stopwatch::new(hub.clock), hub, speaker }
+        Self { stopwatch: Stopwatch::new(hub.clock), hub, speaker, posts: Arc::default() }
+    }
+
+    pub fn begin_turn(&self, timings: Timings) {
+        self.stopwatch.set(timings);
+        self.posts.store(0, Relaxed);
+    }
+
+    pub fn has_posts_left(&self) -> bool {
+        self.posts.load(Relaxed) < MAX_POSTS
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -83,6 +99,7 @@ impl Gate {
             .try_publish(to, text, via, journal)
             .await
             .unwrap_or_else(|reason| Outcome::Failed { reason, detail: None });
+        self.posts.fetch_add(1, Relaxed);
         self.report(&to.channel, text, &outcome, names_post);
         outcome
     }
@@ -175,6 +192,7 @@ impl Gate {
     fn authorize(&self, state: &State, id: &ChannelRef, tool: Option<&str>) -> Result<(), String> {
         match tool {
             _ if self.is_interrupted() => Err("the turn was stopped".into()),
+            _ if !self.has_posts_left() => Err(format!("a turn makes at most {MAX_POSTS} attempts to post")),
             Some(tool) if !self.speaker.may_call(tool) => Err(format!("you may not call {tool}")),
             Some(SPEAK_TOOL) if !state.tune_outs.get(id).is_some_and(|tune_out| tune_out.holds()) => {
                 Err("that channel is no longer tuned out".into())

@@ -38,10 +38,8 @@ impl Turn<'_> {
             }
         };
         self.begin_send(PUBLISH_TOOL, &text, Some(&to));
-        let outcome = match self.stage_post() {
-            Ok(()) => self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await,
-            Err(refused) => refused,
-        };
+        self.stage_post();
+        let outcome = self.agent.gate.publish(&to, &text, Via::Call(&mut call), &mut self.agent.journal).await;
         self.end_send(&outcome);
         let ending = stream_ending(&outcome);
         self.end_stream(call, ending);
@@ -58,15 +56,18 @@ impl Turn<'_> {
     }
 
     pub(super) fn publish_result(&self, to: &Destination, outcome: Outcome) -> Result<Value, String> {
-        match outcome {
+        let words = || delivery(&outcome).in_words(&self.agent.hub.lock().describe(&to.channel));
+        match &outcome {
             Outcome::Delivered { message_id, partial } => {
                 let mut result = json!({ "delivered": true, "channelId": to.channel.channel, "messageId": message_id });
-                if partial {
+                if *partial {
                     result["partial"] = "The server posted only part of the text.".into();
                 }
                 Ok(result)
             }
-            _ => Err(delivery(&outcome).in_words(&self.agent.hub.lock().describe(&to.channel))),
+            // An error would invite a second post.
+            _ if outcome.is_notified() => Ok(json!({ "message": words() })),
+            _ => Err(words()),
         }
     }
 

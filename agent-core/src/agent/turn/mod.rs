@@ -13,7 +13,6 @@ pub mod speech;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use channel_registry::Outcome;
 use mcpl_proto::Phase;
 use prose_routing::{LocusRule, Notice};
 use serde::{Deserialize, Serialize};
@@ -35,8 +34,6 @@ use crate::trace::Trace;
 
 /// How long after the start a turn waits for servers to list their tools.
 pub const SERVER_PATIENCE: Duration = Duration::from_secs(2);
-/// Each post is preceded by a commit of the whole turn, so without a limit the cost would grow as their square.
-const MAX_POSTS: usize = 500;
 
 pub struct Turn<'a> {
     pub agent: &'a mut Agent,
@@ -47,7 +44,6 @@ pub struct Turn<'a> {
     pub typing: Typing,
     /// Notices about speech that no request has carried yet.
     pub unread: Vec<Notice>,
-    posts: usize,
 }
 
 /// All that a restart needs in order to finish a turn. It is stored with every commit that the turn makes.
@@ -113,9 +109,9 @@ impl<'a> Turn<'a> {
         }
         agent.port.signals.send_modify(|signals| (signals.turns, signals.barged_in) = (signals.turns + 1, false));
         agent.report(Some(state.context.turn_id.clone()), None);
-        agent.gate.stopwatch.set(state.notes.timings);
+        agent.gate.begin_turn(state.notes.timings);
         let outgoing = Outgoing::new(agent.gate.clone(), state.context.turn_id.clone());
-        Self { agent, state, outgoing, live: VecDeque::new(), typing: Typing::default(), unread: Vec::new(), posts: 0 }
+        Self { agent, state, outgoing, live: VecDeque::new(), typing: Typing::default(), unread: Vec::new() }
     }
 
     pub async fn run(mut self) -> Ended {
@@ -149,14 +145,11 @@ impl<'a> Turn<'a> {
         self.agent.stage_memory();
     }
 
-    /// Stages the attempt at a post, or gives the outcome of one that is past the limit.
-    pub fn stage_post(&mut self) -> Result<(), Outcome> {
-        if self.posts == MAX_POSTS {
-            return Err(Outcome::Failed { reason: format!("a turn makes at most {MAX_POSTS} posts"), detail: None });
+    /// Stages the attempt at a post, unless the gate will refuse it as one too many.
+    pub fn stage_post(&mut self) {
+        if self.agent.gate.has_posts_left() {
+            self.stage();
         }
-        self.posts += 1;
-        self.stage();
-        Ok(())
     }
 
     pub async fn commit(&mut self) -> Result<(), StoreError> {

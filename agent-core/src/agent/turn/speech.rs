@@ -69,16 +69,12 @@ impl Turn<'_> {
     }
 
     pub async fn post(&mut self, text: &str, to: &Destination, mut live: Option<EarlySpeech>) -> Outcome {
-        let outcome = match self.stage_post() {
-            Ok(()) => {
-                if self.state.end.is_some() {
-                    self.wait_for_disk().await;
-                }
-                let via = Via::Speech(&mut self.state.notices, live.as_mut());
-                self.agent.gate.publish(to, text, via, &mut self.agent.journal).await
-            }
-            Err(refused) => refused,
-        };
+        self.stage_post();
+        if self.state.end.is_some() {
+            self.wait_for_disk().await;
+        }
+        let via = Via::Speech(&mut self.state.notices, live.as_mut());
+        let outcome = self.agent.gate.publish(to, text, via, &mut self.agent.journal).await;
         if let Some(stream) = live {
             self.end_stream(stream, stream_ending(&outcome));
         } else if matches!(outcome, Outcome::Delivered { partial: false, .. }) {

@@ -180,7 +180,10 @@ pub(crate) fn format_of(database: &Connection, newest: usize) -> Result<usize, S
 fn migrate(database: &mut Connection, migrations: &[&str]) -> Result<(), StoreError> {
     let version = format_of(database, migrations.len())?;
     // SQLite's own checkpoint holds up the commit that it follows, so it is left for floods: a log of 32 MB.
-    database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000")?;
+    database.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 40000000",
+    )?;
     for (migration, next) in migrations.iter().zip(1u32..).skip(version) {
         let transaction = database.transaction()?;
         transaction.execute_batch(migration)?;

@@ -13,13 +13,14 @@ const writing = new Map();
 /** What each agent was seen to write and has not yet been given as a reply, without white space. @type {Map<string, string>} */
 const streamed = new Map();
 let isFollowing = false;
+let isAtEnd = true;
 
 /** @param {Kind} kind @param {string} text */
 export function say(kind, text) {
   const line = element("p", kind, text);
   follow(() => log.append(line));
   if (log.childElementCount > MOST_LINES) log.firstElementChild?.remove();
-  if (kind !== "agent") log.scrollTop = log.scrollHeight;
+  if (kind !== "agent") isAtEnd = true;
   return line;
 }
 
@@ -73,7 +74,7 @@ function follow(change) {
   // Measuring lays the text out, so it is done once a frame and not for each fragment.
   if (!isFollowing) {
     isFollowing = true;
-    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     requestAnimationFrame(() => {
       isFollowing = false;
       if (isAtEnd) log.scrollTop = log.scrollHeight;

@@ -17,7 +17,7 @@ pub struct Model {
 pub struct Request {
     /// When its last byte was read.
     pub arrived: Instant,
-    pub bytes: usize,
+    pub body: Vec<u8>,
     stream: TcpStream,
     unsent: Vec<u8>,
 }
@@ -115,6 +115,6 @@ fn read_requests(stream: TcpStream, requests: &Sender<Request>) -> Option<()> {
             continue;
         }
         let unsent = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n".into();
-        requests.send(Request { arrived, bytes: body.len(), stream, unsent }).ok()?;
+        requests.send(Request { arrived, body: body.clone(), stream, unsent }).ok()?;
     }
 }

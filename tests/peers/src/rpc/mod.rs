@@ -32,7 +32,7 @@ pub fn compare() {
             &bare_pipe,
         ]);
         let peers = [("TypeScript SDK 1:", first), ("SDK 2:", second), ("rmcp", rmcp)];
-        let floor = Vec::from_iter((in_flight == 1).then_some(("(a bare pipe)", pipe)));
+        let floor = Vec::from_iter((in_flight == 1).then_some(("(blocking `cat`)", pipe)));
         rate_row(&format!("JSON-RPC over stdio, {path}"), "/s", ours, &peers, &floor, Some(target));
     }
     let [ours, peer] = medians([

@@ -2,7 +2,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
-use rmcp::transport::{TokioChildProcess, stdio};
+use rmcp::transport::{TokioChildProcess, stdio_pipes};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use super::{TEXT, rate, server};
@@ -38,5 +38,5 @@ pub async fn over_stdio(runtime: &str, in_flight: usize) -> f64 {
 }
 
 pub async fn serve() {
-    Echo.serve(stdio()).await.unwrap().waiting().await.unwrap();
+    Echo.serve(stdio_pipes()).await.unwrap().waiting().await.unwrap();
 }
