@@ -25,8 +25,9 @@ impl Outline {
         outline
     }
 
-    pub fn push(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
+    pub fn push(&mut self, mut bytes: &[u8]) {
+        while let Some((&byte, rest)) = bytes.split_first() {
+            bytes = rest;
             match (self.string, byte) {
                 (Some((start, length)), b'"') if !self.escaped => {
                     if length > Self::MAX_STRING_BYTES {
@@ -40,6 +41,8 @@ impl Outline {
                     self.string = Some((start, length.saturating_add(1)));
                     if length < Self::MAX_STRING_BYTES {
                         self.keep(byte);
+                    } else if !self.escaped {
+                        bytes = &bytes[memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len())..];
                     }
                 }
                 (None, b'"') => {

@@ -107,7 +107,8 @@ fn replace_brackets<'a>(text: &'a str, with: &str, wanted: impl Fn(&str, &str) -
 /// No tag holds a `[`, so a look-ahead ends at the next one, and all of them together take linear time.
 fn starts_with_tag(text: &str) -> bool {
     let text = text.trim_start_matches(is_unseen);
-    text.starts_with(char::is_alphabetic) && TAGS.iter().any(|tag| starts_with_word(text, tag))
+    let first = text.chars().next().map(fold_case).and_then(|first| u8::try_from(first).ok());
+    TAGS.iter().any(|tag| tag.bytes().next() == first && starts_with_word(text, tag))
 }
 
 fn starts_with_word(text: &str, word: &str) -> bool {

@@ -76,9 +76,18 @@ pub fn clip_text(text: &mut String, tokens: usize) {
 
 /// In a JSON string.
 fn escaped_length(byte: u8) -> usize {
-    match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
-        ..0x20 => 6,
-        _ => 1,
-    }
+    // A table, since every byte of history passes through here.
+    const LENGTHS: [u8; 256] = {
+        let (mut lengths, mut byte) = ([1; 256], 0);
+        while byte < 0x80 {
+            lengths[byte as usize] = match byte {
+                b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+                ..0x20 => 6,
+                _ => 1,
+            };
+            byte += 1;
+        }
+        lengths
+    };
+    LENGTHS[usize::from(byte)].into()
 }
