@@ -144,6 +144,8 @@ fn a_refused_frame_keeps_its_id_among_long_strings_and_spaces() {
     let (escapes, spaces) = (r"\\".repeat(600), " ".repeat(1 << 20));
     let line = format!(r#"{{"a":"x{escapes}","method":"a",{spaces}"params":{deep},"id":"{id}"}}"#);
     assert_eq!(decode(line, 1 << 16), [format!("bad call \"{id}\" TooDeep")]);
+    let line = format!(r#"{{"a":"{id}xx\"[\n[\\","method":"a","params":{deep},"id":4}}"#);
+    assert!((1..40).all(|piece| decode(&line, piece) == ["bad call 4 TooDeep"]));
     let after_entries = format!(r#"{{"params":[{}0],"deep":{deep},"method":"a","id":4}}"#, "0,".repeat(1 << 19));
     assert_eq!(decode(after_entries, 1 << 16), ["bad call 4 TooDeep"]);
 }
