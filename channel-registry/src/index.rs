@@ -83,7 +83,6 @@ impl Index {
 impl Matches {
     fn insert(&mut self, id: &ChannelRef) {
         match self {
-            Self::One(only) if only == id => {}
             Self::One(first) => *self = Self::Many([first.clone(), id.clone()].into()),
             Self::Many(all) => drop(all.insert(id.clone())),
         }

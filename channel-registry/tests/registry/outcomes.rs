@@ -93,7 +93,7 @@ fn a_servers_words_are_bounded_on_every_path() {
         error(&long).acknowledgement("chat").unwrap_err(),
         Answer::Result(&to_raw_value(&refusal).unwrap()).acknowledgement("chat").unwrap_err(),
     ];
-    assert!(texts.iter().all(|text| text.contains(&cut)));
+    assert!(texts.iter().all(|text| text.contains(&cut) && !text.contains(&"🦀".repeat(2000 - 12))));
 }
 
 #[test]

@@ -85,7 +85,9 @@ fn depth_is_limited_and_the_id_survives() {
 fn size_is_limited_and_the_next_line_is_read() {
     let line =
         format!("{{\"method\":\"a\",\"params\":\"{}\",\"id\":9}}\n{{\"method\":\"b\"}}", "x".repeat(MAX_FRAME_BYTES));
-    assert_eq!(decode(line, 1 << 16), ["bad call 9 TooLarge", "call - b {}"]);
+    for piece in [1 << 16, line.len()] {
+        assert_eq!(decode(&line, piece), ["bad call 9 TooLarge", "call - b {}"]);
+    }
 }
 
 #[test]

@@ -18,6 +18,17 @@ fn read_every_way(json: &str) -> (String, Result<PublishArgs, ArgsError>) {
 }
 
 #[test]
+fn a_long_run_of_plain_text_ends_at_the_right_byte() {
+    let tail = "é".repeat(40);
+    for run in (0..140).map(|length| "x".repeat(length)) {
+        let (early, args) = read([&*format!(r#"{{"content":"{run}\n{run}","other":"{tail}"}}"#)]);
+        assert_eq!((&early, args.unwrap().text.as_ref()), (&format!("{run}\n{run}"), Some(&early)));
+        let error = read([&*format!("{{\"content\":\"{run}\u{1f}{tail}\"}}")]).1.unwrap_err();
+        assert!(matches!(error, ArgsError::Syntax { offset, .. } if offset == 12 + run.len()), "{error}");
+    }
+}
+
+#[test]
 fn strings_decode_the_same_at_every_split() {
     for (written, text) in [
         ("", ""),
