@@ -150,6 +150,17 @@ fn an_agent_that_has_lost_its_notices_is_told_again() {
 }
 
 #[test]
+fn an_agent_that_has_lost_its_notices_and_its_locus_is_told_that_it_has_none() {
+    let mut host = host(Mode::Locus);
+    host.play([Announce]);
+    host.router.forget_told();
+    host.routing().clear_locus();
+    host.play([Announce]);
+    assert_eq!(host.turn.locus(), &Locus::None);
+    assert!(matches!(&host.transcript[..], [_, told] if told.starts_with("[routing]") && !told.contains("#a")));
+}
+
+#[test]
 fn each_offered_tool_is_described_and_found_by_its_name() {
     for mode in [Mode::Explicit, Mode::Locked] {
         for tool in Tool::offered(&Settings::<char> { mode, ..Settings::default() }) {
