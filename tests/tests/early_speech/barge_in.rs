@@ -158,18 +158,20 @@ async fn an_ended_stream_is_forgotten_once_more_than_a_mebibyte_is_remembered() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_more_streams_are_forgotten_than_it_takes_to_make_room() {
-    let (world, server) = stage_with(|config| config.agents[0].context.tokens = 10_000_000).await;
-    let mut call = begin(&world, &server).await;
-    for (bytes, next) in [(2, "c2"), ((1 << 20) - 1, "c3")] {
-        call.write(&format!("{OPENING}{}{CLOSING}", "x".repeat(bytes))).await;
-        call.end().await;
-        call = world.model.asked().await.begin_call(next, PUBLISH);
-    }
-    call.write(&format!("{OPENING}Hel")).await;
-    for (stream, is_remembered) in [("spec_c1", false), ("spec_c2", true)] {
-        server.deliver(heard(stream, 1)).await;
-        assert_eq!(call.is_aborted(), is_remembered, "{stream}");
+async fn just_as_many_streams_are_forgotten_as_it_takes_to_make_room() {
+    for (second, fits) in [(1 << 20, true), ((1 << 20) + 1, false)] {
+        let (world, server) = stage_with(|config| config.agents[0].context.tokens = 10_000_000).await;
+        let mut call = begin(&world, &server).await;
+        for (bytes, next) in [(2, "c2"), (second, "c3")] {
+            call.write(&format!("{OPENING}{}{CLOSING}", "x".repeat(bytes))).await;
+            call.end().await;
+            call = world.model.asked().await.begin_call(next, PUBLISH);
+        }
+        call.write(&format!("{OPENING}Hel")).await;
+        for (stream, is_remembered) in [("spec_c1", false), ("spec_c2", fits)] {
+            server.deliver(heard(stream, 1)).await;
+            assert_eq!(call.is_aborted(), is_remembered, "{stream}");
+        }
     }
 }
 
