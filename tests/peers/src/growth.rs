@@ -98,7 +98,8 @@ fn tools() {
 }
 
 fn rules() {
-    let conditions: [(&str, fn(usize) -> Value); 3] = [
+    type Condition = fn(usize) -> Value;
+    let conditions: [(&str, Condition); 3] = [
         ("channel patterns", |at| json!({"channel": format!("team-{at}-*")})),
         ("text filters", |at| json!({"filter": {"type": "text", "pattern": format!("incident {at}")}})),
         ("regex filters", |at| json!({"filter": {"type": "regex", "pattern": format!(r"\b(ticket|case)-{at}\d*\b")}})),
