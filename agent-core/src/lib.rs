@@ -38,6 +38,7 @@ pub use clock::Clock;
 pub use config::{AgentConfig, ContextBudget, Limits, ServerConfig, Subconscious, ToolFilter};
 pub use handle::{Handle, HostError, Post};
 pub use host::{Host, HostConfig, StartError};
+pub use mcpl_transport;
 pub use message::Message;
 pub use module::{Module, TurnContext, Writing};
 pub use port::Activity;

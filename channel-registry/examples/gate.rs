@@ -1,7 +1,7 @@
 //! A channel turns out to be inbound-only while it is being opened for speech.
 
+use channel_registry::mcpl_proto::Capability;
 use channel_registry::{Answer, Opening, Refusal, Registry, Step, Subscription, Use};
-use mcpl_proto::Capability;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut registry = Registry::default();

@@ -17,6 +17,7 @@ pub use channel::{Author, Channel, ChannelRef, Decision, Desired};
 pub use decisions::{Opening, Tentative};
 pub use gate::{Permit, Refusal, Use};
 pub use lifecycle::{Finished, Step, Ticket};
+pub use mcpl_proto;
 pub use names::{Candidate, NameError};
 pub use outcome::{Outcome, Thread};
 pub use registry::{Generation, MAX_CHANNELS, MAX_ID_BYTES, Registered, Registry, Subscription};

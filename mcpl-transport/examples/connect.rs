@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpl_proto::{Capability, Implementation, Manifest};
+use mcpl_transport::mcpl_proto::{Capability, Implementation, Manifest};
 use mcpl_transport::{Connection, Endpoint, Event, Link, Server, ServerSpec};
 
 #[tokio::main(flavor = "current_thread")]

@@ -13,5 +13,6 @@ mod server;
 pub use host::{Call, Connection, Control, Endpoint, Event, Reconnect, ServerSpec, Token};
 pub use inbound::{Inbound, Incoming, Responder};
 pub use link::Link;
+pub use mcpl_proto;
 pub use peer::{Peer, Pending, RequestError, Slot, Why};
 pub use server::{Server, ServerEvent};
