@@ -79,6 +79,9 @@ impl Registry {
         if !may_register || is_first && !server.channels.is_empty() {
             server.release_names(&mut self.index);
         }
+        if is_first {
+            server.was_inbound_only.retain(|id| !server.channels.contains_key(id));
+        }
         server.grant = Some(grant);
         let ids: BTreeSet<_> = server.channels.keys().cloned().collect();
         ids.iter().filter_map(|id| server.apply_policy(id)).collect()
@@ -137,7 +140,8 @@ impl Registry {
 
     /// Registers a channel that is known only from a push, and says whether that added one.
     ///
-    /// Its direction is undeclared, unless it was inbound-only before a reconnect, and no policy opens it.
+    /// Its direction is undeclared, and no policy opens it. One that was registered before a reconnect keeps its
+    /// names, and stays inbound-only if it was.
     /// `dm_with` is the other party, if the push is a DM.
     pub fn placeholder(&mut self, id: &ChannelRef, label: Option<&str>, dm_with: Option<&mcpl_proto::Author>) -> bool {
         let Some(server) = self.servers.get_mut(&id.server) else { return false };
@@ -151,9 +155,10 @@ impl Registry {
             .map(|person| json!({ "channelType": "dm", "recipientId": person.id, "recipientName": person.name }));
         let descriptor = ChannelDescriptor {
             id: id.channel.to_string(),
-            kind: id.server.to_string(),
-            label: label.or_else(|| Some(earlier?.label.clone())).unwrap_or_default(),
-            metadata: metadata.or_else(|| earlier?.metadata.clone()),
+            kind: earlier.map_or_else(|| id.server.to_string(), |earlier| earlier.kind.clone()),
+            address: earlier.and_then(|earlier| earlier.address.clone()),
+            label: earlier.map(|earlier| earlier.label.clone()).or(label).unwrap_or_default(),
+            metadata: earlier.and_then(|earlier| earlier.metadata.clone()).or(metadata),
             direction: server.was_inbound_only.contains(&id.channel).then_some(Direction::Inbound),
             ..ChannelDescriptor::default()
         };
@@ -201,7 +206,7 @@ pub(crate) struct Server {
     pub(crate) channels: HashMap<Arc<str>, Channel>,
     /// The channels of an earlier connection, which only hold their names in the index.
     pub(crate) awaited: HashMap<Arc<str>, Channel>,
-    /// What earlier connections declared inbound-only, until the server describes or removes it.
+    /// What earlier connections declared inbound-only, until the server describes or removes it under a grant.
     was_inbound_only: HashSet<Arc<str>>,
     /// Each with the tick at which it was made. They outlast connections and registrations.
     pub(crate) decisions: HashMap<Arc<str>, (Decision, u64)>,
@@ -259,7 +264,7 @@ impl Server {
         }
         let earlier = self.awaited.remove(&id.channel).inspect(|earlier| index.remove(earlier));
         let was_awaited = earlier.is_some() || old.as_ref().is_some_and(|old| old.was_awaited);
-        if !placeholder {
+        if !placeholder && self.grant.is_some() {
             self.was_inbound_only.remove(&id.channel);
         }
         if descriptor.label.is_empty() {
@@ -314,7 +319,9 @@ impl Server {
     }
 
     fn remove(&mut self, index: &mut Index, id: &str) {
-        self.was_inbound_only.remove(id);
+        if self.grant.is_some() {
+            self.was_inbound_only.remove(id);
+        }
         if let Some(channel) = self.channels.remove(id).or_else(|| self.awaited.remove(id)) {
             index.remove(&channel);
             self.to_review.remove(id);

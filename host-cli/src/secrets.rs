@@ -58,7 +58,8 @@ pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
         }
         Endpoint::Command { args, env, inherit_env, .. } => {
             let mut inherited = if *inherit_env { Environment::of_process().variables } else { Default::default() };
-            inherited.retain(|_, value| value.len() >= SHORTEST_INHERITED);
+            let is_password = |name: &str| name.to_ascii_lowercase().ends_with("password");
+            inherited.retain(|name, value| value.len() >= SHORTEST_INHERITED || is_password(name));
             let joined = args.iter().filter_map(|arg| arg.split_once('='));
             let apart =
                 args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));

@@ -208,14 +208,18 @@ impl Counters {
 
 /// As in JavaScript, whose patterns recipes hold. To Unicode, a name amid Chinese text would have no word boundary.
 fn with_ascii_classes(pattern: &str) -> String {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(b\{[a-z-]+\}|.)").expect("a valid pattern"));
-    let in_ascii = |escape: &Captures<'_>| match &escape[1] {
-        "d" => "[0-9]".to_owned(),
-        "D" => "[^0-9]".to_owned(),
-        "w" => "[0-9A-Za-z_]".to_owned(),
-        "W" => "[^0-9A-Za-z_]".to_owned(),
-        boundary if boundary.starts_with(['b', 'B']) => format!(r"(?-u:\{boundary})"),
-        _ => escape[0].to_owned(),
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(-?)\\(b\{[a-z-]+\}|.)").expect("a valid pattern"));
+    let in_ascii = |escape: &Captures<'_>| {
+        // In `[+-\d]`, the hyphen must not make a range that ends at the new bracket.
+        let hyphen = regex::escape(&escape[1]);
+        match &escape[2] {
+            "d" => hyphen + "[0-9]",
+            "D" => hyphen + "[^0-9]",
+            "w" => hyphen + "[0-9A-Za-z_]",
+            "W" => hyphen + "[^0-9A-Za-z_]",
+            boundary if boundary.starts_with(['b', 'B']) => format!(r"{hyphen}(?-u:\{boundary})"),
+            _ => escape[0].to_owned(),
+        }
     };
     ESCAPE.replace_all(pattern, in_ascii).into_owned()
 }

@@ -91,7 +91,7 @@ fn reconnect(registry: &mut Registry) {
 
 #[test]
 fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
-    let general = json!({"id": "a", "label": "general"});
+    let general = json!({"id": "a", "label": "general", "address": {"channelId": "7"}});
     let mut registry = chat(json!([general]));
     connect(&mut registry, "other", json!([{"id": "b", "label": "general (Other)"}]));
     // This attempt registers, and ends before it has a grant.
@@ -100,8 +100,8 @@ fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
     reconnect(&mut registry);
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
     assert_eq!((refusal(&registry, "a"), registry.list().len()), (Some(Refusal::NotBack(at("a"))), 1));
-    registry.placeholder(&at("a"), None, None);
-    assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
+    registry.placeholder(&at("a"), Some("Acme / general"), None);
+    assert_eq!(["#general", "7"].map(|name| registry.resolve_speech(name, &[])), [Ok(at("a")), Ok(at("a"))]);
     reconnect(&mut registry);
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
     update(&mut registry, json!({"id": "c"}));
@@ -138,6 +138,19 @@ fn only_the_servers_own_word_lifts_an_inbound_declaration() {
     assert_eq!(refusal_after_push(&mut registry, "a"), Some(Refusal::InboundOnly(at("a"))));
     reconnect(&mut registry);
     assert_eq!(["described", "removed"].map(|id| refusal_after_push(&mut registry, id)), [None, None]);
+}
+
+#[test]
+fn an_early_registration_lifts_an_inbound_declaration_only_if_the_grant_covers_it() {
+    for (grant, is_lifted) in [(everything(), true), (without(mcpl_proto::Capability::ChannelsRegister), false)] {
+        let mut registry = chat(json!([{"id": "a", "direction": "inbound"}, {"id": "b", "direction": "inbound"}]));
+        registry.connected("chat", Subscription::Manual);
+        registry.change("chat", descriptors(json!([{"id": "a"}])), &["b".into()]);
+        registry.set_grant("chat", grant);
+        reconnect(&mut registry);
+        assert!(registry.placeholder(&at("a"), None, None) && registry.placeholder(&at("b"), None, None));
+        assert_eq!(["a", "b"].map(|id| refusal(&registry, id).is_none()), [is_lifted, false]);
+    }
 }
 
 #[test]

@@ -35,9 +35,10 @@ fn no_value_of_a_variable_reaches_the_store_an_export_or_the_log() {
 fn a_credential_that_a_server_inherits_stays_out_of_the_log() {
     let folder = Folder::new(
         r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {"s": {"inheritEnv": true, "command": "sh",
-            "args": ["-c", "echo using $SOME_TOKEN by name now >&2; cat >/dev/null"]}}}"#,
+            "args": ["-c", "echo using $SOME_TOKEN $DB_PASSWORD by name now >&2; cat >/dev/null"]}}}"#,
     );
-    let mut host = folder.start_host(&[("SOME_TOKEN", "private-token"), ("SORT_KEY", "name")]);
+    let mut host =
+        folder.start_host(&[("SOME_TOKEN", "private-token"), ("SORT_KEY", "name"), ("DB_PASSWORD", "hunter2")]);
     host.await_log(" now");
-    assert!(host.log.contains("using [secret] by name now"), "{}", host.log);
+    assert!(host.log.contains("using [secret] [secret] by name now"), "{}", host.log);
 }

@@ -13,7 +13,7 @@ async fn stage_debounce() -> (World, TestServer) {
 #[tokio::test(start_paused = true)]
 async fn a_rule_matches_only_if_all_its_conditions_hold_and_a_deferred_message_is_still_read() {
     type Case = (fn(&mut Conditions), bool);
-    let cases: [Case; 20] = [
+    let cases: [Case; 21] = [
         (|when| when.scopes = vec![Scope::Push, Scope::Channel], true),
         (|when| when.scopes = vec![Scope::Push], false),
         (|when| when.source = Some(Pattern::new("ch*")), true),
@@ -33,6 +33,7 @@ async fn a_rule_matches_only_if_all_its_conditions_hold_and_a_deferred_message_i
         (|when| when.filter = Filter::regex(r"^the d.sk\b").ok(), true),
         (|when| when.filter = Some(Filter::regex(r"диск \W+\bada\b\D+[\d.]{3}$").unwrap()), true),
         (|when| when.filter = Some(Filter::regex(r"\b{start}\w{5,900}|\\d").unwrap()), false),
+        (|when| when.filter = Some(Filter::regex(r" [+-\d][\w-.][\x30-\x39]$").unwrap()), true),
         (|when| when.filter = Filter::regex("^disk").ok(), false),
     ];
     for (at, (set, matches)) in cases.into_iter().enumerate() {
