@@ -333,6 +333,7 @@ impl Server {
         if self.was_inbound_only.len() > MAX_CHANNELS {
             self.was_inbound_only.retain(|id| self.awaited.contains_key(id));
         }
+        // An offline server still has channels only if its last connection had a grant.
         let had_grant = !self.online || self.grant.is_some();
         for (id, channel) in self.channels.drain() {
             self.was_inbound_only.extend(channel.is_inbound_only().then(|| id.clone()));

@@ -15,7 +15,8 @@ use crate::recipe::Environment;
 const SHORTEST: usize = 4;
 /// An environment has settings such as `SORT_KEY=name`, which only look like credentials.
 const SHORTEST_INHERITED: usize = 8;
-const UNNAMED: &str = "[secret]";
+/// Stands in for a value that no variable names, and gives way to a name.
+pub const UNNAMED: &str = "[secret]";
 
 /// Each value with its stand-in, longest value first, so that one that contains another is hidden whole.
 static CONCEALED: RwLock<BTreeMap<(Reverse<usize>, String), String>> = RwLock::new(BTreeMap::new());

@@ -9,7 +9,7 @@ use mcpl_proto::{Capability, Policy};
 use mcpl_transport::{Endpoint, Reconnect, ServerSpec};
 
 use super::document::{Document, Node, Table};
-use crate::secrets::{conceal, conceal_credentials_in};
+use crate::secrets::{UNNAMED, conceal, conceal_credentials_in};
 
 pub const FILE: &str = "mcpl-servers.json";
 /// Shorter values under a name such as `PROJECT_KEY` are words that the model needs to read.
@@ -120,7 +120,7 @@ impl<'a> Address<'a> {
                 secrets.extend(token.clone());
                 Ok(Endpoint::Url {
                     url: websocket_url(url)?,
-                    token: token.inspect(|token| conceal(token, "[secret]")).map(Into::into),
+                    token: token.inspect(|token| conceal(token, UNNAMED)).map(Into::into),
                     bearer: place
                         .as_ref()
                         .map_or(Ok(false), |place| place.one_of(&[("query", false), ("bearer", true)]))?,

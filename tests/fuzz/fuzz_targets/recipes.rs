@@ -26,6 +26,8 @@ mod control {
 
 /// The real module remembers every secret for the life of the process.
 mod secrets {
+    pub const UNNAMED: &str = "";
+
     pub fn conceal(_: &str, _: &str) {}
 
     pub fn conceal_if_credential(_: &str, _: &str) -> bool {
@@ -76,15 +78,16 @@ fn check(input: &mut Unstructured) -> Result<()> {
     std::fs::write(&file, &text).unwrap();
 
     // The fuzzer learns the value from comparisons, and may write it into the file itself.
-    let leaks =
-        |shown: &str| shown.contains(SECRET) && !String::from_utf8_lossy(&text).to_lowercase().contains("s3cr3t");
+    let written = String::from_utf8_lossy(&text);
     // A check fetches no prompt, so no address that the fuzzer writes is ever dialled.
     let mut environment = Environment::for_check().unwrap();
     environment.variables = [("SECRET".to_owned(), SECRET.to_owned())].into();
     match futures_executor::block_on(Recipe::load(file.path(), &environment)) {
         Ok(Recipe { data_dir, agents, servers, .. }) => {
             let folder = Vec::from_iter(data_dir.strip_prefix(Path::new("data")).unwrap().components());
-            assert!(matches!(folder[..], [Component::Normal(name)] if !leaks(&name.to_string_lossy())));
+            let [Component::Normal(name)] = folder[..] else { panic!("{folder:?}") };
+            // A folder's name folds case and punctuation, so more than the exact value can spell it.
+            assert!(!name.to_string_lossy().contains(SECRET) || written.to_lowercase().contains("s3cr3t"));
             assert!(!agents.is_empty());
             assert_eq!(HashSet::<_>::from_iter(agents.iter().map(|agent| &agent.name)).len(), agents.len());
             let mut named = agents.iter().flat_map(|agent| agent.servers.iter().flatten());
@@ -95,7 +98,7 @@ fn check(input: &mut Unstructured) -> Result<()> {
             let place = error.strip_prefix(&format!("{}:", file.path().display())).expect(&error);
             let line: usize = place.split(':').next().unwrap().parse().expect(&error);
             assert!((1..=text.split(|byte| b"\n\r".contains(byte)).count()).contains(&line), "{error}");
-            assert!(!leaks(&error), "{error}");
+            assert!(!error.contains(SECRET) || written.contains(SECRET), "{error}");
         }
     }
     Ok(())
