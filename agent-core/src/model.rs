@@ -17,6 +17,12 @@ pub trait Model: Send + Sync + 'static {
         self.info().vendor
     }
 
+    /// Whether its reasoning is signed against all that came before it, so that it must be left out once any of that
+    /// has changed. If not, reasoning always goes back.
+    fn binds_reasoning(&self) -> bool {
+        true
+    }
+
     /// Starts an empty conversation.
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation>;
 
@@ -51,6 +57,16 @@ pub struct Completion {
 pub trait Conversation: Send + Sync {
     /// Appends an entry. Neighbouring entries from the user's side form one message.
     fn push(&mut self, entry: &Entry);
+
+    /// Notes that other requests begin with all that has been pushed so far. A provider that caches prompts puts its
+    /// markers at the newest of these places.
+    fn mark_shared(&mut self) {}
+
+    /// A copy that grows apart from this one, and shares what is already encoded. With `None`, the host opens a new
+    /// conversation and pushes every entry again.
+    fn branch(&self) -> Option<Box<dyn Conversation>> {
+        None
+    }
 
     /// Makes one attempt at a response. The stream ends with [`Event::Finished`] or an error; dropping it aborts the
     /// request.
