@@ -1,9 +1,9 @@
-//! `mcpl-host demo`: the real host and the real room, with a script in place of a model.
+//! The demo: the real host and the real room, with a script in place of a model.
 
 mod scene;
 mod script;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -21,16 +21,7 @@ const ANSWER: &str = "Sunlight looks white, but it holds every colour. Air scatt
 const MARGIN: &str = "         ";
 const WIDTH: usize = 70;
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    // The host would log the staged refusal as a warning, in the middle of the story.
-    let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-    present(&mut io::stdout()).await
-}
-
-async fn present(out: &mut impl Write) -> anyhow::Result<()> {
+pub async fn present(out: &mut impl Write) -> anyhow::Result<()> {
     let (first, last) = (FIRST_TEXT.as_secs_f64(), LAST_TEXT.as_secs_f64());
     writeln!(out, "The host, the room and the wire between them are real. The model is SCRIPTED:")?;
     writeln!(out, "it writes from {first} s to {last} s after it is asked. The times below are measured.")?;

@@ -1,89 +1,22 @@
-//! `mcpl-host probe`: meets one server as a host would, and keeps what it learns.
+//! Meets one server as a host would, and keeps what it learns.
 
 mod report;
 
-use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use channel_registry::{Registry, Subscription};
 use mcpl_proto::{
     Capability, ChannelDescriptor, Grant, Implementation, ListResult, Manifest, Policy, RegisterResult, RpcError, Tool,
     code,
 };
-use mcpl_transport::{Call, Connection, Endpoint, Event, Responder, ServerSpec};
+use mcpl_transport::{Call, Connection, Event, Responder};
 
-use crate::recipe::Environment;
-use crate::secrets::{conceal_credentials_in, redact};
-use crate::signals::StopSignals;
-
-const SERVER: &str = "probed";
+pub const SERVER: &str = "probed";
 const MAX_REFUSALS: usize = 100;
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  mcpl-host probe mcpl-host room
-  mcpl-host probe --inherit-env node server.js --verbose
-  MCPL_TOKEN=... mcpl-host probe wss://example.com/mcpl")]
-pub struct Args {
-    /// A ws://, wss:// or mcpl:// address, or a command and its arguments. An address's token is read from MCPL_TOKEN
-    #[arg(required = true, trailing_var_arg = true, value_name = "SERVER")]
-    server: Vec<String>,
-    /// Grant a capability that is withheld by default, as `enabledCapabilities` does
-    #[arg(long, value_name = "CAPABILITY")]
-    allow: Vec<String>,
-    /// Send the token in an Authorization header, not in the query
-    #[arg(long)]
-    bearer: bool,
-    /// Give the command your whole environment, not only its path, home, locale, proxies and certificates
-    #[arg(long)]
-    inherit_env: bool,
-    /// How long to listen for channels once the server is ready
-    #[arg(long, value_name = "SECONDS", default_value_t = 1)]
-    wait: u16,
-}
-
-pub async fn run(args: Args) -> Result<()> {
-    let mut signals = StopSignals::new(false)?;
-    let policy = Policy { enabled_capabilities: args.allow.clone(), ..Policy::default() };
-    let mut findings = Findings { policy: policy.clone(), ..Findings::default() };
-    let mut connection =
-        Connection::new(ServerSpec { policy, reconnect: None, ..ServerSpec::new(SERVER, endpoint(&args)?) });
-    let outcome = signals.or(findings.gather(&mut connection, Duration::from_secs(args.wait.into()))).await;
-    connection.close().await;
-
-    // A server that failed half way has still shown something, and its failure matters more than a closed pipe.
-    let report = findings.server.as_ref().map(|server| redact(&report::write(server, &findings)));
-    let written = std::io::stdout().write_all(report.unwrap_or_default().as_bytes());
-    outcome.unwrap_or_else(|| bail!("interrupted"))?;
-    Ok(written?)
-}
-
-fn endpoint(args: &Args) -> Result<Endpoint> {
-    let environment = Environment::of_process();
-    let Some((first, rest)) = args.server.split_first() else { bail!("name a command or an address") };
-    let endpoint = if first.contains("://") {
-        ensure!(rest.is_empty(), "nothing may follow an address; put options before it");
-        Endpoint::Url {
-            url: first.clone(),
-            token: environment.secret("MCPL_TOKEN").map(Into::into),
-            bearer: args.bearer,
-        }
-    } else {
-        Endpoint::Command {
-            program: first.clone(),
-            args: rest.to_vec(),
-            env: BTreeMap::new(),
-            inherit_env: args.inherit_env,
-        }
-    };
-    conceal_credentials_in(&endpoint);
-    Ok(endpoint)
-}
-
 #[derive(Default)]
-struct Findings {
+pub struct Findings {
     policy: Policy,
     server: Option<Implementation>,
     manifest: Manifest,
@@ -97,7 +30,16 @@ struct Findings {
 }
 
 impl Findings {
-    async fn gather(&mut self, connection: &mut Connection, wait: Duration) -> Result<()> {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
+    /// `None` if the server never said who it is.
+    pub fn report(&self) -> Option<String> {
+        self.server.as_ref().map(|server| report::write(server, self))
+    }
+
+    pub async fn gather(&mut self, connection: &mut Connection, wait: Duration) -> Result<()> {
         self.listen(connection, |findings| findings.tools.is_some()).await?;
         // Nothing says when a server has registered its last channel.
         let wait = if self.grant.allows(Capability::ChannelsRegister) { wait } else { Duration::ZERO };

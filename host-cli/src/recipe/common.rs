@@ -6,10 +6,10 @@ use agent_core::provider::Connections;
 use agent_core::{AgentConfig, Subconscious};
 use anyhow::Result;
 
+use super::console::ConsoleConfig;
 use super::document::Node;
 use super::model::{self, ModelChoice};
 use super::{console, prompt, speech, wake};
-use crate::control::ConsoleConfig;
 
 const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
 

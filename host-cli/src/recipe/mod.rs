@@ -21,10 +21,10 @@ use agent_core::{AgentConfig, ServerConfig};
 use anyhow::{Result, ensure};
 
 use self::common::Common;
+pub use self::console::ConsoleConfig;
 use self::document::Document;
 pub use self::environment::Environment;
 pub use self::location::Location;
-use crate::control::ConsoleConfig;
 
 pub struct Recipe {
     /// Where history is kept by default. No recipe with another name has the same.

@@ -134,7 +134,7 @@ impl<'a> Address<'a> {
 /// `mcpl-host` means this very binary, which need not be on the path.
 fn executable(command: &Node) -> Result<String> {
     let name = command.name()?;
-    if name != env!("CARGO_BIN_NAME") {
+    if name != "mcpl-host" {
         return Ok(name);
     }
     let path = std::env::current_exe().with_context(|| command.error("cannot find this program; give its path"))?;

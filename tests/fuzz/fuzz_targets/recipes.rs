@@ -5,43 +5,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use arbitrary::{Result, Unstructured};
-
-use crate::recipe::{Environment, Recipe};
-
-#[allow(unused_imports)]
-#[path = "../../../host-cli/src/recipe/mod.rs"]
-mod recipe;
-
-/// The real module brings a web server with it.
-mod control {
-    pub struct ConsoleConfig {
-        pub address: String,
-        pub origins: Vec<url::Url>,
-    }
-
-    pub fn origin(text: &str) -> Result<url::Url, url::ParseError> {
-        text.parse()
-    }
-}
-
-/// The real module remembers every secret for the life of the process.
-mod secrets {
-    pub const UNNAMED: &str = "";
-
-    pub fn conceal(_: &str, _: &str) {}
-
-    pub fn conceal_if_credential(_: &str, _: &str) -> bool {
-        false
-    }
-
-    pub fn conceal_credentials_in(_: &mcpl_transport::Endpoint) -> Vec<String> {
-        Vec::new()
-    }
-
-    pub fn redact(text: &str) -> String {
-        text.replace(super::SECRET, "${SECRET}")
-    }
-}
+use mcpl_host::recipe::{Environment, Recipe};
 
 const SECRET: &str = "s3cr3t-0f-the-environment";
 const RECIPES: &[&str] = &[

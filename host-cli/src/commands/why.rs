@@ -1,14 +1,13 @@
 //! `mcpl-host why`: what became of a message, and of the words that answered it.
 
-mod telling;
-
 use std::io::Write;
 
 use agent_core::archive::{Archive, Lookup};
 use anyhow::{Result, bail};
 
-use crate::data_dir::Which;
+use super::data_dir::Which;
 use crate::printable::printable_json;
+use crate::why;
 
 #[derive(clap::Args)]
 #[command(mut_arg("recipe", |recipe| recipe.long("recipe")))]
@@ -35,9 +34,10 @@ pub fn run(Args { message_id, host, json }: Args) -> Result<()> {
             directory.display()
         ),
     }
-    let text = match json {
-        true => printable_json(serde_json::to_string_pretty(&stories)?),
-        false => stories.iter().map(|story| telling::tell(story, id)).collect::<Vec<_>>().join("\n\n"),
+    let text = if json {
+        printable_json(serde_json::to_string_pretty(&stories)?)
+    } else {
+        stories.iter().map(|story| why::tell(story, id)).collect::<Vec<_>>().join("\n\n")
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }

@@ -26,7 +26,7 @@ use tower::Service;
 
 use super::chat::{self, Chat, Event};
 use super::turns;
-use crate::commands::{Entered, Operator};
+use crate::operator::commands::{Entered, Operator};
 use crate::secrets::redact;
 
 pub const LARGEST_ANSWER: u32 = 64 << 20;

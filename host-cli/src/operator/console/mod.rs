@@ -2,10 +2,9 @@
 //!
 //! All of it is built on `agent_core`'s public `Handle` and `Module`, as another project's surface would be.
 
-mod api;
-pub mod attach;
-mod chat;
-mod door;
+pub(super) mod api;
+pub(super) mod chat;
+pub(super) mod door;
 mod metrics;
 mod page;
 mod turns;
@@ -21,17 +20,10 @@ use axum::Router;
 use axum::routing::{get, get_service};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinSet;
-use url::Url;
 
 use self::chat::Chat;
+use crate::recipe::ConsoleConfig;
 use crate::web_guard::{self, Guard, TokenIn};
-
-/// Where the web console is served.
-pub struct ConsoleConfig {
-    /// `HOST:PORT`.
-    pub address: String,
-    pub origins: Vec<Url>,
-}
 
 /// The listeners, bound before the host starts so that a port in use stops it from starting.
 pub struct Control {
@@ -95,12 +87,6 @@ pub fn address(text: &str) -> Result<String> {
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     ensure!(port.parse::<u16>().is_ok(), "expected a port such as 7340, or an address such as 127.0.0.1:7340");
     Ok(format!("{}:{port}", if host.is_empty() { "127.0.0.1" } else { host }))
-}
-
-/// Reads an origin at which a browser reaches the console.
-pub fn origin(text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.context("expected an origin such as https://console.example.com")
 }
 
 fn announce(mut address: SocketAddr, token: &str) {

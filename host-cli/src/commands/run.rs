@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::store::SqliteStore;
-use agent_core::{Handle, Host, HostConfig, HostError, Module};
+use agent_core::{Host, HostConfig, Module};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
-use crate::commands::{Entered, Operator};
-use crate::control::{self, ConsoleConfig, Control};
-use crate::recipe::{Environment, Recipe};
+use crate::operator::console::{self, Control};
+use crate::operator::input;
+use crate::operator::terminal::Terminal;
+use crate::recipe::{ConsoleConfig, Environment, Recipe};
 use crate::signals::StopSignals;
-use crate::terminal::{self, Terminal};
 
 /// With a second for the last output, this fits in the 10 s that a container runtime allows before it kills.
 const STOP_BOUND: Duration = Duration::from_secs(8);
-const STORE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,10 +30,10 @@ pub struct Args {
     #[arg(long)]
     headless: bool,
     /// Serve the web console, the control API and metrics at PORT (on loopback) or HOST:PORT
-    #[arg(long, value_name = "ADDRESS", value_parser = control::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = console::address)]
     console: Option<String>,
     /// Also answer at this origin, as behind a proxy; may be repeated
-    #[arg(long, value_name = "URL", value_parser = control::origin, requires = "console")]
+    #[arg(long, value_name = "URL", value_parser = ConsoleConfig::origin, requires = "console")]
     console_origin: Vec<url::Url>,
 }
 
@@ -84,44 +83,13 @@ async fn serve(
 ) -> Result<Ending> {
     let host = Host::start(config).await?;
     let _serving = control.serve(host.handle());
-    let outcome = signals.or(converse(host.handle(), input)).await;
+    let outcome = match input {
+        Some((terminal, lines)) => signals.or(input::converse(host.handle(), terminal, lines)).await,
+        None => signals.or(std::future::pending()).await,
+    };
     if outcome.is_none() {
         tracing::info!("stopping");
     }
     host.stop(Some(STOP_BOUND)).await;
-    outcome.map_or(Ok(Ending::Signal), |result| result.map(|()| Ending::EndOfInput))
-}
-
-/// Acts on each line, and after the last waits for the turns to finish.
-async fn converse(host: Handle, input: Option<Input<'_>>) -> Result<()> {
-    let Some((terminal, mut lines)) = input else { return std::future::pending().await };
-    let operator = Operator { host, module: terminal::NAME };
-    while let Some(line) = lines.recv().await {
-        match enter_once_stored(&operator, &line).await {
-            Ok(Entered::Answer(answer)) => terminal.print(&answer),
-            Ok(Entered::Message(_)) => {}
-            Err(error) => tracing::error!("{error}"),
-        }
-    }
-    operator.host.idle().await;
-    if operator.host.status().is_paused {
-        tracing::warn!("the input ended while the host was paused, so unanswered messages wait for the next start");
-    }
-    Ok(())
-}
-
-/// Unlike a server, standard input cannot be asked for a line again, so one that meets a full disk waits for room.
-async fn enter_once_stored<'a>(operator: &Operator, line: &'a str) -> Result<Entered<'a>> {
-    let mut is_told = false;
-    loop {
-        match operator.enter(line).await {
-            Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => {
-                if !std::mem::replace(&mut is_told, true) {
-                    tracing::error!("{error}. Your line is kept, and goes in once the store works again");
-                }
-                tokio::time::sleep(STORE_RETRY).await;
-            }
-            entered => return entered,
-        }
-    }
+    Ok(outcome.map_or(Ending::Signal, |()| Ending::EndOfInput))
 }

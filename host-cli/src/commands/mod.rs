@@ -1,0 +1,126 @@
+//! The command line. Each subcommand has a file here, which reads its arguments and wires other modules together.
+
+mod attach;
+mod check;
+mod completions;
+mod data_dir;
+mod demo;
+mod export;
+mod probe;
+mod run;
+mod why;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::{logging, room, secrets, stderr};
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpl-host demo                                   See early speech, with no key
+  mcpl-host run recipe.json                        Talk with an agent in this terminal
+  mcpl-host run recipe.json --console 7340         Add the web console
+  mcpl-host run recipe.json --headless             Run as a service
+  mcpl-host attach recipe.json                     Talk with that service
+  source <(mcpl-host completions bash)             Complete commands with Tab";
+
+/// Keeps LLM agents connected to chat and voice channels over MCPL.
+#[derive(Parser)]
+#[command(name = "mcpl-host", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How log lines are written to standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the agents in a recipe and connect their servers
+    ///
+    /// Each line that you type is a message to the first agent, and its reply appears here; /help lists the
+    /// commands. At the end of input (Ctrl-D) the host finishes its turns and exits. Ctrl-C or SIGTERM stops it within
+    /// 10 seconds.
+    ///
+    /// Logs go to standard error; RUST_LOG=debug shows more.
+    Run(run::Args),
+    /// Talk with a host that is already running on this machine
+    ///
+    /// Takes messages and commands as `run` does. Leaving, by Ctrl-C or the end of input, does not stop the host.
+    Attach(data_dir::Which),
+    /// Validate a recipe, and list the keys in it that have no effect
+    ///
+    /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
+    Check(check::Args),
+    /// Write an agent's whole history to standard output, as JSON Lines
+    ///
+    /// It only reads, needs no API key, and works whether or not the host is running.
+    Export(export::Args),
+    /// Tell what became of a message, and of the words that answered it
+    ///
+    /// Says why the message did or did not wake the agent, which turns read it, and where each piece of speech went.
+    /// It only reads the data directory, and works whether or not the host is running.
+    Why(why::Args),
+    /// Connect to one server and report what a host makes of it
+    ///
+    /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
+    /// from the specification. It calls no tool, opens no channel and posts nothing.
+    Probe(probe::Args),
+    /// Watch early speech at work, with no key and no set-up
+    Demo,
+    /// Serve a small MCPL room, with a web page on which to talk with an agent
+    Room(room::Args),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the subcommand that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, log_format } = Cli::parse();
+    let only_prints = !matches!(command, Command::Run(_) | Command::Attach(_) | Command::Room(_));
+    let status = match execute(command, log_format) {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(error) if only_prints && is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if log_format == logging::Format::Json => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            stderr::write(&secrets::redact(&format!("error: {error:#}\n")));
+            ExitCode::FAILURE
+        }
+    };
+    stderr::flush();
+    status
+}
+
+fn execute(command: Command, log_format: logging::Format) -> anyhow::Result<()> {
+    // The demo prints a story of its own, which progress lines would only interrupt.
+    logging::init(if matches!(command, Command::Demo) { Level::WARN } else { Level::INFO }, log_format);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(args) => run::run(args).await,
+            Command::Attach(args) => attach::run(args).await,
+            Command::Check(args) => check::run(args).await,
+            Command::Export(args) => export::run(args),
+            Command::Why(args) => why::run(args),
+            Command::Probe(args) => probe::run(args).await,
+            Command::Demo => demo::run().await,
+            Command::Room(args) => room::run(args).await,
+            Command::Completions { shell } => completions::run(shell),
+        }
+    });
+    // A read of standard input cannot be cancelled, so waiting for it could take for ever.
+    runtime.shutdown_background();
+    result
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}

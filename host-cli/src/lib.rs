@@ -1,0 +1,23 @@
+//! What the `mcpl-host` command is made of.
+//!
+//! - [`recipe`] turns a recipe's text into the host's configuration.
+//! - `operator` is how a person talks with a running host: slash commands, the terminal and the web console.
+//! - [`commands`] has one file for each subcommand, which reads its arguments and wires the other modules together.
+//!
+//! To embed the host in a program, use `agent-core`.
+
+pub mod commands;
+mod demo;
+mod export;
+mod logging;
+mod operator;
+mod printable;
+mod probe;
+pub mod recipe;
+mod room;
+mod secrets;
+mod signals;
+mod stderr;
+mod web_files;
+mod web_guard;
+mod why;

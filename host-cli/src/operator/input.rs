@@ -1,0 +1,44 @@
+//! Gives the lines typed at the terminal to the host in this process.
+
+use std::time::Duration;
+
+use agent_core::{Handle, HostError};
+use anyhow::Result;
+use tokio::sync::mpsc;
+
+use super::commands::{Entered, Operator};
+use super::terminal::{self, Terminal};
+
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+/// Acts on each line, and after the last waits for the turns to finish.
+pub async fn converse(host: Handle, terminal: &Terminal, mut lines: mpsc::Receiver<String>) {
+    let operator = Operator { host, module: terminal::NAME };
+    while let Some(line) = lines.recv().await {
+        match enter_once_stored(&operator, &line).await {
+            Ok(Entered::Answer(answer)) => terminal.print(&answer),
+            Ok(Entered::Message(_)) => {}
+            Err(error) => tracing::error!("{error}"),
+        }
+    }
+    operator.host.idle().await;
+    if operator.host.status().is_paused {
+        tracing::warn!("the input ended while the host was paused, so unanswered messages wait for the next start");
+    }
+}
+
+/// Unlike a server, standard input cannot be asked for a line again, so one that meets a full disk waits for room.
+async fn enter_once_stored<'a>(operator: &Operator, line: &'a str) -> Result<Entered<'a>> {
+    let mut is_told = false;
+    loop {
+        match operator.enter(line).await {
+            Err(error) if matches!(error.downcast_ref(), Some(HostError::Store(_))) => {
+                if !std::mem::replace(&mut is_told, true) {
+                    tracing::error!("{error}. Your line is kept, and goes in once the store works again");
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            entered => return entered,
+        }
+    }
+}

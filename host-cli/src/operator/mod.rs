@@ -1,0 +1,7 @@
+//! How the operator talks with a running host.
+
+pub mod attach;
+pub mod commands;
+pub mod console;
+pub mod input;
+pub mod terminal;
