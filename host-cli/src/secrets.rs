@@ -2,11 +2,10 @@
 //!
 //! A value may come back by any road, such as a server's standard error, so it is removed on the way out.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{PoisonError, RwLock};
 
-use mcpl_transport::Endpoint;
+use mcpl_transport::{Endpoint, Secrets};
 use url::form_urlencoded;
 
 use crate::recipe::Environment;
@@ -16,23 +15,14 @@ const SHORTEST: usize = 4;
 /// An environment has settings such as `SORT_KEY=name`, which only look like credentials.
 const SHORTEST_INHERITED: usize = 8;
 /// Stands in for a value that no variable names, and gives way to a name.
-pub const UNNAMED: &str = "[secret]";
+pub const UNNAMED: &str = Secrets::HIDDEN;
 
-/// Each value with its stand-in, longest value first, so that one that contains another is hidden whole.
-static CONCEALED: RwLock<BTreeMap<(Reverse<usize>, String), String>> = RwLock::new(BTreeMap::new());
+static CONCEALED: RwLock<Secrets> = RwLock::new(Secrets::new());
 
 /// From now on, [`redact`] shows `stand_in` in place of `value`.
 pub fn conceal(value: &str, stand_in: &str) {
-    let mut concealed = CONCEALED.write().unwrap_or_else(PoisonError::into_inner);
-    // Logs quote some values, and relay a server's output line by line.
-    let (debugged, encoded) = (format!("{value:?}"), form_urlencoded::byte_serialize(value.as_bytes()).collect());
-    let forms = value.lines().map(|line| line.trim().to_owned()).chain([unquoted(&debugged), encoded, in_json(value)]);
-    // A JSON log escapes each of those once more.
-    for form in forms.filter(|form| form.len() >= SHORTEST).flat_map(|form| [in_json(&form), form]) {
-        let shown = concealed.entry((Reverse(form.len()), form)).or_insert_with(|| UNNAMED.to_owned());
-        if shown == UNNAMED {
-            stand_in.clone_into(shown);
-        }
+    if value.trim().len() >= SHORTEST {
+        CONCEALED.write().unwrap_or_else(PoisonError::into_inner).add_as(value, stand_in);
     }
 }
 
@@ -73,44 +63,13 @@ pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
 
 /// The text without concealed values, and safe to print.
 pub fn redact(text: &str) -> String {
-    let concealed = CONCEALED.read().unwrap_or_else(PoisonError::into_inner);
-    let hide = |text: String, ((_, value), stand_in): (&(_, String), &String)| {
-        if text.contains(value) { text.replace(value, stand_in) } else { text }
-    };
-    let text = concealed.iter().fold(text.to_owned(), hide);
+    let text = CONCEALED.read().unwrap_or_else(PoisonError::into_inner).scrub(text);
     crate::printable::printable(&text).into_owned()
-}
-
-fn in_json(text: &str) -> String {
-    unquoted(&serde_json::Value::from(text).to_string())
-}
-
-fn unquoted(string: &str) -> String {
-    string[1..string.len() - 1].to_owned()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_secret_is_hidden_however_it_is_quoted() {
-        let secret = "it's\"a\\secret\u{1}";
-        conceal(secret, "*");
-        let debugged = format!("{secret:?}");
-        assert_eq!(
-            [secret, &in_json(secret), &debugged, &in_json(&debugged)].map(redact),
-            ["*", "*", r#""*""#, r#"\"*\""#]
-        );
-    }
-
-    #[test]
-    fn a_variables_name_stands_in_for_its_value_whichever_was_concealed_first() {
-        conceal_if_credential("TOKEN", "first-unnamed");
-        ["first-unnamed", "first-by-name"].iter().for_each(|value| conceal(value, "${NAME}"));
-        conceal_if_credential("TOKEN", "first-by-name");
-        assert_eq!(redact("first-unnamed first-by-name"), "${NAME} ${NAME}");
-    }
 
     #[test]
     fn a_credential_in_an_address_is_hidden_as_written_and_as_read() {

@@ -8,6 +8,7 @@ mod inbound;
 mod link;
 mod outbox;
 mod peer;
+mod secrets;
 mod server;
 
 pub use host::{Call, Connection, Control, Endpoint, Event, Reconnect, ServerSpec, Token};
@@ -15,4 +16,5 @@ pub use inbound::{Inbound, Incoming, Responder};
 pub use link::Link;
 pub use mcpl_proto;
 pub use peer::{Peer, Pending, RequestError, Slot, Why};
+pub use secrets::Secrets;
 pub use server::{Server, ServerEvent};

@@ -11,6 +11,7 @@ use tokio::process::{ChildStderr, Command};
 use tokio::time::{sleep, timeout};
 
 use super::Link;
+use crate::Secrets;
 
 /// What a child sees of the host's environment, in either case, besides `LC_*`.
 const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE HTTP_PROXY HTTPS_PROXY ALL_PROXY \
@@ -89,7 +90,7 @@ impl Drop for Child {
     }
 }
 
-async fn log_stderr(server: String, stderr: ChildStderr, secrets: Vec<String>) {
+async fn log_stderr(server: String, stderr: ChildStderr, secrets: Secrets) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
     while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
@@ -98,17 +99,15 @@ async fn log_stderr(server: String, stderr: ChildStderr, secrets: Vec<String>) {
     }
 }
 
-fn secrets(env: &BTreeMap<String, String>) -> Vec<String> {
+fn secrets(env: &BTreeMap<String, String>) -> Secrets {
     let is_secret =
         |name: &str| ["KEY", "TOKEN", "SECRET", "PASS"].iter().any(|word| name.to_uppercase().contains(word));
-    env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 6).map(|(_, value)| value.clone()).collect()
+    env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 6).map(|(_, value)| value).collect()
 }
 
 /// The line without the secrets that the host gave the child, and unable to steer a terminal.
-fn loggable(line: &[u8], secrets: &[String]) -> String {
-    let line = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
-    let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
-    super::printable(&line)
+fn loggable(line: &[u8], secrets: &Secrets) -> String {
+    super::printable(&secrets.scrub(&String::from_utf8_lossy(line.trim_ascii_end())))
 }
 
 #[cfg(test)]

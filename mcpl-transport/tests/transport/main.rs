@@ -3,5 +3,6 @@
 mod host;
 mod links;
 mod peer;
+mod secrets;
 mod server;
 mod wire;
