@@ -11,8 +11,6 @@ use super::failure::Failure;
 use crate::model::ErrorKind;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Long, because a local model says nothing while it reads the prompt.
-const READ_TIMEOUT: Duration = Duration::from_secs(300);
 /// Longer than a pause in a conversation, so that the answer after one waits for no handshake.
 const KEEP_WARM: Duration = Duration::from_secs(15 * 60);
 
@@ -63,7 +61,6 @@ impl Route {
             .redirect(redirect::Policy::none())
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
             .pool_idle_timeout(KEEP_WARM);
         match self {
             Self::Remote => builder,

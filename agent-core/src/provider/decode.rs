@@ -15,12 +15,19 @@ pub(super) trait Decoder: Send {
 
     /// The stream has ended. Unless this finishes the response, the attempt has failed.
     fn end(&mut self, _out: &mut Output) {}
+
+    /// Whether the model is thinking, which it may do for long with nothing to show.
+    fn is_thinking(&self) -> bool {
+        false
+    }
 }
 
 /// Events that are decoded and not yet handed on.
 #[derive(Default)]
 pub(super) struct Output {
     pub events: VecDeque<Event>,
+    /// Set when the model has written something that is no event yet, such as a part of its reasoning.
+    pub has_progressed: bool,
     blocks: usize,
     ids: CallIds,
     /// For each block, the first half of a surrogate pair whose second half has yet to come.
@@ -29,6 +36,7 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new_block(&mut self) -> usize {
+        self.has_progressed = true;
         self.blocks += 1;
         self.blocks - 1
     }
@@ -48,6 +56,12 @@ impl Output {
     pub fn arguments(&mut self, block: usize, fragment: Fragment) {
         let fragment = self.join(block, fragment);
         self.events.extend((!fragment.is_empty()).then_some(Event::Arguments { block, fragment }));
+    }
+
+    /// Adds to reasoning that is handed on once it is whole.
+    pub fn reason(&mut self, reasoning: &mut String, more: Option<String>) {
+        self.has_progressed |= more.as_ref().is_some_and(|more| !more.is_empty());
+        reasoning.extend(more);
     }
 
     fn join(&mut self, block: usize, Fragment(bytes): Fragment) -> String {

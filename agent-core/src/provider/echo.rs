@@ -3,8 +3,8 @@
 use futures_util::stream::{self, BoxStream, StreamExt};
 
 use super::ProviderConfig;
-use super::history::{is_blank, text_of};
-use crate::model::{Conversation, Entry, Event, Model, ModelError, ModelInfo, Prompt, Stop, Usage};
+use super::history::is_blank;
+use crate::model::{Conversation, Entry, Event, Model, ModelError, ModelInfo, Part, Prompt, Stop, Usage};
 
 /// Answers with the latest message since its last answer, or else with the latest text from the user's side.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ impl Model for Echo {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Latest {
     text: Option<String>,
     is_message: bool,
@@ -44,9 +44,20 @@ impl Conversation for Latest {
         }
     }
 
+    fn branch(&self) -> Option<Box<dyn Conversation>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
         let text = self.text.clone().map(|text| Event::Text { block: 0, text });
         let finished = Event::Finished { stop: Stop::Complete, usage: Usage::default() };
         stream::iter(text.into_iter().chain([finished]).map(Ok)).boxed()
+    }
+}
+
+fn text_of(part: &Part) -> Option<&str> {
+    match part {
+        Part::Text(text) => Some(text),
+        Part::Image { .. } => None,
     }
 }

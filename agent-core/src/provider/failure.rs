@@ -4,11 +4,9 @@ use std::error::Error;
 use std::time::Duration;
 use std::{io, iter};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use percent_encoding::percent_decode_str;
-use reqwest::Url;
+use mcpl_transport::Secrets;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -25,6 +23,16 @@ const TOO_LONG: [&str; 7] = [
     "context size",
     "context window",
     "maximum number of tokens",
+];
+
+/// Codes that blame what the model happened to write, or the moment, and not the request.
+const SLIPS: [&str; 6] = [
+    "tool_use_failed",
+    "output_parse_failed",
+    "json_validate_failed",
+    "malformed_function_call",
+    "unexpected_tool_call",
+    "insufficient_system_resource",
 ];
 
 /// A failed attempt, before its secrets are removed.
@@ -45,12 +53,16 @@ impl Failure {
     /// An HTTP answer other than success.
     pub fn status(status: u16, headers: &HeaderMap, body: &[u8], key_variable: &str) -> Self {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let json = serde_json::from_slice::<Value>(body).ok();
+        let has_slipped = json.as_ref().is_some_and(|json| reports_slip(&json["error"]));
         let kind = match (header("x-should-retry"), kind_of_status(status.into())) {
+            (_, ErrorKind::Rejected) if has_slipped => ErrorKind::Transient,
             (Some("false"), kind) if kind.may_pass() => ErrorKind::Permanent,
             (Some("true"), kind) if !kind.may_pass() => ErrorKind::Transient,
             (_, kind) => kind,
         };
         let advice = match status {
+            _ if has_slipped => "The model wrote something that the provider could not read",
             300..=399 => "Redirects are not followed: set baseUrl to the final address",
             401 => &format!("Set {key_variable} to a valid key"),
             402 => "Check the account's credit",
@@ -61,7 +73,7 @@ impl Failure {
             408 | 409 | 500.. => "The provider is busy or failing: try again later",
             _ => "Check model, maxTokens, contextBudgetTokens and thinking",
         };
-        let quote = serde_json::from_slice(body).map_or_else(|_| String::from_utf8_lossy(body).into(), |v| words(&v));
+        let quote = json.map_or_else(|| String::from_utf8_lossy(body).into(), |json| words(&json));
         let retry_after = wait(header("retry-after-ms"), header("retry-after"));
         Self { retry_after, ..Self::new(kind, format!("answered HTTP {status}. {advice}"), quote) }
     }
@@ -73,6 +85,7 @@ impl Failure {
         };
         let error = value.get("error").unwrap_or(&value);
         let kind = match (error["type"].as_str(), error["code"].as_u64()) {
+            _ if reports_slip(error) => ErrorKind::Transient,
             (Some("overloaded_error" | "rate_limit_error"), _) => ErrorKind::Overloaded,
             _ if error["code"] == "rate_limit_exceeded" => ErrorKind::Overloaded,
             (_, Some(status @ 400..600)) => kind_of_status(status),
@@ -95,10 +108,17 @@ impl Failure {
         }
     }
 
+    /// Nothing came within `limit`, or only pings.
+    pub fn stalled(limit: Duration) -> Self {
+        let what =
+            format!("went silent: the model wrote nothing for {limit:?}. If it is only slow, raise stallTimeoutMs");
+        Self::new(ErrorKind::Transient, what, "")
+    }
+
     /// Says what to do and quotes the cause, with none of `secrets` in it.
     pub fn explain(self, address: &str, secrets: &Secrets) -> ModelError {
         let mut message = format!("{address} {}", self.what);
-        let quote = secrets.quote(&self.quote);
+        let quote = quote(&self.quote, secrets);
         if !quote.is_empty() {
             message = format!("{message} ({quote})");
         }
@@ -118,8 +138,6 @@ impl From<reqwest::Error> for Failure {
             "refused the connection. Check that the server is running and that baseUrl is right"
         } else if error.is_connect() {
             "could not be reached. Check baseUrl, the network, and any proxy or certificate settings"
-        } else if error.is_timeout() {
-            "went silent for too long"
         } else {
             "broke off before the response was complete"
         };
@@ -133,30 +151,30 @@ impl From<serde_json::Error> for Failure {
     }
 }
 
-/// The key and the private parts of a URL, in each form in which an endpoint might repeat them.
-pub(super) struct Secrets(Vec<String>);
+/// One short line of words from outside. Secrets go before the cut is made, since a cut one would no longer match.
+pub(super) fn quote(text: &str, secrets: &Secrets) -> String {
+    let text = secrets.scrub(text);
+    let line: String = text.chars().take(MAX_QUOTE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    line.trim().to_owned()
+}
 
-impl Secrets {
-    pub fn new<'a>(known: impl Iterator<Item = &'a str>, url: &'a Url) -> Self {
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (user, password) = (url.username(), url.password().unwrap_or_default());
-        let query = url.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').map_or(pair, |p| p.1));
-        let plain = known.chain([user, password]).chain(query);
-        let mut all: Vec<_> = plain.flat_map(|s| [s.to_owned(), decode(s), decode(&s.replace('+', " "))]).collect();
-        if !user.is_empty() || !password.is_empty() {
-            all.push(BASE64_STANDARD.encode(decode(&format!("{user}:{password}"))));
-        }
-        all.retain(|secret| !secret.is_empty());
-        // Longest first, or removing a short secret could leave the rest of a long one.
-        all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self(all)
-    }
+/// Whether an error's code, or a reason for stopping, says that the same request may well work next time.
+pub(super) fn is_slip(code: &str) -> bool {
+    let code = code.to_lowercase();
+    SLIPS.iter().any(|slip| code.contains(slip))
+}
 
-    /// One short line. Secrets go before the cut is made, since a cut one would no longer match.
-    pub fn quote(&self, text: &str) -> String {
-        let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-        let line: String = text.chars().take(MAX_QUOTE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        line.trim().to_owned()
+fn reports_slip(error: &Value) -> bool {
+    let has_slip_code = |error: &Value| error["code"].as_str().is_some_and(is_slip);
+    has_slip_code(error) || cause(error).is_some_and(|cause| has_slip_code(&cause["error"]))
+}
+
+/// What OpenRouter was told by the provider behind it.
+fn cause(error: &Value) -> Option<Value> {
+    match &error["metadata"]["raw"] {
+        Value::Null => None,
+        Value::String(text) => Some(serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into())),
+        other => Some(other.clone()),
     }
 }
 

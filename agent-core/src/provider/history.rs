@@ -1,124 +1,114 @@
 //! Turns any history into a valid request body, kept as bytes that are ready to send.
 
-use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::body::Body;
+use super::caching::Marker;
 use super::decode::Decoder;
 use super::http::Endpoint;
 use super::ids::{CallIds, tool_name};
-use super::images::ImageBudget;
+use super::images::Image;
 use crate::model::{Block, Conversation, Entry, Event, ModelError, Part};
+
+/// Stands for the user's side where there is none. Current models reject a request that ends with their own words.
+const NO_MESSAGE: &str = "[no new message]";
 
 /// A provider's wire format. What it is given is already valid: it has only to spell it.
 pub(super) trait Dialect: Send + Sync + 'static {
-    /// Writes the results of the last response's calls, then `parts`. At least one of the two is not empty.
-    fn write_user(&self, results: &[CallResult], parts: &[Part], messages: &mut Messages);
+    /// Writes the result of one of the last response's calls. All of them come before any other content.
+    fn write_result(&self, result: &CallResult, body: &mut Body);
+
+    /// Adds to the user's message, or starts it. The message is left open.
+    fn write_user(&self, content: &UserContent, body: &mut Body);
 
     /// Writes a response that holds text or a call.
-    fn write_assistant(&self, blocks: &[Block], messages: &mut Messages);
+    fn write_assistant(&self, blocks: &[Block], body: &mut Body);
 
     /// Whether a result may hold images. If not, they follow the results.
     fn result_holds_images(&self, is_error: bool) -> bool;
 
+    /// The cache marker, if requests are to carry any.
+    fn marker(&self) -> Option<Marker> {
+        None
+    }
+
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
+/// A part that a request can carry.
+#[derive(Clone)]
+pub(super) enum UserContent {
+    /// Never blank.
+    Text(Arc<str>),
+    Image(Image),
+}
+
+#[derive(Clone)]
 pub(super) struct CallResult {
     pub id: String,
     /// Never empty.
-    pub content: Vec<Part>,
+    pub content: Vec<UserContent>,
     pub is_error: bool,
 }
 
-/// A request body that ends inside its list of messages.
-pub(super) struct Messages(Vec<u8>);
-
-impl Messages {
-    /// `settings` is a struct of the request's other members.
-    pub fn after(settings: &impl Serialize) -> Self {
-        let mut body = serde_json::to_vec(settings).expect("request types serialise");
-        body.pop();
-        body.extend_from_slice(br#","messages":["#);
-        Self(body)
-    }
-
-    pub fn push(&mut self, message: &impl Serialize) {
-        if !self.0.ends_with(b"[") {
-            self.0.push(b',');
-        }
-        serde_json::to_writer(&mut self.0, message).expect("request types serialise");
-    }
-}
-
-/// The conversation of every HTTP provider.
-pub(super) struct History<D> {
-    dialect: D,
+/// The conversation of every HTTP provider. A clone shares nearly all of its memory.
+#[derive(Clone)]
+pub(super) struct History {
+    dialect: Arc<dyn Dialect>,
     endpoint: Arc<Endpoint>,
-    body: Bytes,
-    /// Where the last response ends in `body`. Nothing before it changes again.
-    settled: usize,
-    /// Where the user's side ends in `body`, if all of it has been written.
-    written: Option<usize>,
-    /// The user's side since the last response.
-    results: Vec<CallResult>,
-    parts: Vec<Part>,
-    /// Whether a user message is due even if there is nothing to put in it.
-    user_is_due: bool,
-    /// The stored id of each call that has no result yet, and its place in `results`.
-    owed: HashMap<String, VecDeque<usize>>,
+    body: Body,
+    /// The last response's calls, until their results are written.
+    calls: Vec<OpenCall>,
+    /// Content that must wait until those results are written.
+    held: Vec<UserContent>,
+    /// Whether anything from the user's side is written after the last response.
+    has_user_side: bool,
     ids: CallIds,
-    images: ImageBudget,
 }
 
-impl<D: Dialect> History<D> {
-    pub fn new(dialect: D, endpoint: Arc<Endpoint>, start: Messages, context_window: u64) -> Self {
+#[derive(Clone)]
+struct OpenCall {
+    /// The id in the stored history, until the result has come.
+    awaited_id: Option<String>,
+    result: CallResult,
+}
+
+impl History {
+    pub fn new(dialect: Arc<dyn Dialect>, endpoint: Arc<Endpoint>, body: Body) -> Self {
         Self {
             dialect,
             endpoint,
-            settled: start.0.len(),
-            body: start.0.into(),
-            written: None,
-            results: Vec::new(),
-            parts: Vec::new(),
-            user_is_due: true,
-            owed: HashMap::new(),
+            body,
+            calls: Vec::new(),
+            held: Vec::new(),
+            has_user_side: false,
             ids: CallIds::default(),
-            images: ImageBudget::new(context_window),
         }
-    }
-
-    fn push_user(&mut self, parts: &[Part]) {
-        let parts = self.clean(parts);
-        self.parts.extend(parts);
-        self.user_is_due = true;
-        self.written = None;
     }
 
     fn push_result(&mut self, call_id: &str, content: &[Part], is_error: bool) {
-        let Some(place) = self.owed.get_mut(call_id).and_then(|places| places.pop_front()) else {
-            self.parts.push(Part::Text("[result of an earlier tool call]".into()));
-            return self.push_user(content);
-        };
         let mut content = self.clean(content);
-        let result = &mut self.results[place];
+        let Some(call) = self.calls.iter_mut().find(|call| call.awaited_id.as_deref() == Some(call_id)) else {
+            self.held.push(UserContent::text("[result of an earlier tool call]"));
+            return self.held.extend(content);
+        };
         if !self.dialect.result_holds_images(is_error) {
-            for image in content.iter_mut().filter(|part| matches!(part, Part::Image { .. })) {
-                self.parts.push(Part::Text(format!("[image from tool call {}]", result.id)));
-                self.parts.push(mem::replace(image, Part::Text("[image follows]".into())));
+            for image in content.iter_mut().filter(|content| matches!(content, UserContent::Image(_))) {
+                self.held.push(UserContent::text(&format!("[image from tool call {}]", call.result.id)));
+                self.held.push(mem::replace(image, UserContent::text("[image follows]")));
             }
         }
         if content.is_empty() {
-            content.push(Part::Text("[no output]".into()));
+            content.push(UserContent::text("[no output]"));
         }
-        (result.content, result.is_error) = (content, is_error);
-        self.written = None;
+        call.awaited_id = None;
+        call.result.content = content;
+        call.result.is_error = is_error;
     }
 
     fn push_assistant(&mut self, blocks: &[Block]) {
@@ -127,10 +117,7 @@ impl<D: Dialect> History<D> {
         if blocks.iter().all(|block| matches!(block, Block::Reasoning(_))) {
             return;
         }
-        let mut messages = self.take_messages();
-        self.results.clear();
-        self.parts.clear();
-        self.owed.clear();
+        self.end_user_side();
         for block in &mut blocks {
             let Block::Call { id, name, arguments, .. } = block else { continue };
             *name = tool_name(name);
@@ -138,61 +125,95 @@ impl<D: Dialect> History<D> {
                 *arguments = RawValue::from_string("{}".into()).expect("an empty object is JSON");
             }
             let wire_id = self.ids.claim(id);
-            self.owed.entry(mem::replace(id, wire_id)).or_default().push_back(self.results.len());
-            let content = vec![Part::Text("[no result was recorded; the outcome is unknown]".into())];
-            self.results.push(CallResult { id: id.clone(), content, is_error: true });
+            let stored_id = mem::replace(id, wire_id.clone());
+            let content = vec![UserContent::text("[no result was recorded; the outcome is unknown]")];
+            let result = CallResult { id: wire_id, content, is_error: true };
+            self.calls.push(OpenCall { awaited_id: Some(stored_id), result });
         }
-        self.dialect.write_assistant(&blocks, &mut messages);
-        (self.settled, self.written, self.user_is_due) = (messages.0.len(), None, false);
-        self.body = messages.0.into();
+        self.dialect.write_assistant(&blocks, &mut self.body);
+        self.body.mark_answered();
+        self.has_user_side = false;
     }
 
-    fn clean(&mut self, parts: &[Part]) -> Vec<Part> {
+    fn clean(&self, parts: &[Part]) -> Vec<UserContent> {
         let clean = |part: &Part| match part {
-            Part::Text(text) => (!is_blank(text)).then(|| part.clone()),
-            Part::Image { data, .. } => Some(self.images.admit(data)),
+            Part::Text(text) if is_blank(text) => None,
+            Part::Text(text) => Some(UserContent::text(text)),
+            Part::Image { data, .. } => Some(match Image::check(data, self.body.image_limits()) {
+                Ok(image) => UserContent::Image(image),
+                Err(why) => UserContent::text(&format!("[image not shown: {why}]")),
+            }),
         };
         parts.iter().filter_map(clean).collect()
     }
 
-    /// Takes the body, up to the end of the user's side. It is copied only if a request still holds it.
-    fn take_messages(&mut self) -> Messages {
-        let mut messages = Messages(mem::take(&mut self.body).into());
-        messages.0.truncate(self.written.unwrap_or(self.settled));
-        if self.written.is_none() {
-            if !self.results.is_empty() || !self.parts.is_empty() {
-                self.dialect.write_user(&self.results, &self.parts, &mut messages);
-            } else if self.user_is_due {
-                self.dialect.write_user(&[], &[Part::Text("[empty message]".into())], &mut messages);
-            }
-            self.written = Some(messages.0.len());
+    /// Writes the results, with a note for each that has not come, and then what waited for them.
+    fn write_pending(&mut self) {
+        self.has_user_side |= !self.calls.is_empty() || !self.held.is_empty();
+        for call in mem::take(&mut self.calls) {
+            self.dialect.write_result(&call.result, &mut self.body);
         }
-        messages
+        for content in mem::take(&mut self.held) {
+            self.dialect.write_user(&content, &mut self.body);
+        }
+    }
+
+    fn end_user_side(&mut self) {
+        self.write_pending();
+        if !self.has_user_side {
+            self.dialect.write_user(&UserContent::text(NO_MESSAGE), &mut self.body);
+        }
+        self.body.close_message();
     }
 }
 
-impl<D: Dialect> Conversation for History<D> {
+impl Conversation for History {
     fn push(&mut self, entry: &Entry) {
         match entry {
-            Entry::User(parts) => self.push_user(parts),
+            Entry::User(parts) => self.held.extend(self.clean(parts)),
             Entry::Assistant(blocks) => self.push_assistant(blocks),
             Entry::ToolResult { call_id, content, is_error } => self.push_result(call_id, content, *is_error),
         }
+        if self.calls.iter().all(|call| call.awaited_id.is_none()) {
+            self.write_pending();
+        }
+    }
+
+    fn mark_shared(&mut self) {
+        // With nothing held, the missing results may still be the next to come.
+        if !self.held.is_empty() {
+            self.write_pending();
+        }
+        self.body.mark_shared();
+    }
+
+    fn branch(&self) -> Option<Box<dyn Conversation>> {
+        Some(Box::new(self.clone()))
     }
 
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
-        let Messages(mut body) = self.take_messages();
-        body.extend_from_slice(b"]}");
-        self.body = body.into();
-        self.endpoint.clone().stream(self.body.clone(), self.dialect.decoder())
+        // A copy is ended, so that what comes after a failed attempt joins the same message.
+        let mut request = self.clone();
+        request.end_user_side();
+        request.endpoint.stream(request.body.finish(self.dialect.marker()), self.dialect.decoder())
     }
 }
 
-/// The part's text, if it is one.
-pub(super) fn text_of(part: &Part) -> Option<&str> {
-    match part {
-        Part::Text(text) => Some(text),
-        Part::Image { .. } => None,
+impl UserContent {
+    fn text(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl CallResult {
+    /// Its text, for an API that has no flag for an error.
+    pub fn flagged_text(&self) -> String {
+        let texts = self.content.iter().filter_map(|content| match content {
+            UserContent::Text(text) => Some(&**text),
+            UserContent::Image(_) => None,
+        });
+        let flag = if self.is_error { "[error] " } else { "" };
+        format!("{flag}{}", texts.collect::<Vec<_>>().join("\n\n"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Posts one request and hands on its events as they arrive.
 
+use std::convert::Infallible;
+use std::mem;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,20 +9,24 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Response, Url};
+use mcpl_transport::Secrets;
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Body, Response, Url};
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout};
 
 use super::decode::{Decoder, Output};
-use super::failure::{Failure, Secrets};
-use super::{Connections, ProviderConfig};
+use super::failure::{Failure, quote};
+use super::{Connections, ProviderConfig, secrets};
 use crate::model::{Completion, ErrorKind, Event, ModelError, Stop};
 
 /// An HTTP/1 connection can be used again only if its body was read to the end, which no turn waits for.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 const ERROR_TIMEOUT: Duration = Duration::from_secs(15);
+/// How many times the usual wait for progress a model gets while it thinks.
+const THINKING_PATIENCE: u32 = 3;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(8 << 20).unwrap();
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -33,6 +39,7 @@ pub(super) struct Endpoint {
     key_variable: &'static str,
     secrets: Secrets,
     connections: Connections,
+    stall_timeout: Duration,
 }
 
 /// How a provider takes its key.
@@ -51,7 +58,7 @@ impl Endpoint {
         let key = config.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let secrets = Secrets::new(key.into_iter().chain(private_path.as_deref()), &url);
+        let secrets = secrets::of_endpoint(key.into_iter().chain(private_path.as_deref()), &url);
         let address = || format!("{}{}", url.origin().ascii_serialization(), url.path());
         let shown_url = config.shown_url.clone().unwrap_or_else(address);
         let mut endpoint = Self {
@@ -61,6 +68,7 @@ impl Endpoint {
             key_variable: style.variable,
             secrets,
             connections: config.connections.clone(),
+            stall_timeout: config.stall_timeout,
         };
         if let Some(key) = key {
             endpoint.set_header(style.header, &format!("{}{key}", style.prefix), style.variable)?;
@@ -80,17 +88,18 @@ impl Endpoint {
     /// Makes one attempt, when first polled.
     pub fn stream(
         self: Arc<Self>,
-        body: Bytes,
+        body: Vec<Bytes>,
         decoder: Box<dyn Decoder>,
     ) -> BoxStream<'static, Result<Event, ModelError>> {
         let endpoint = self.clone();
         let start = async move {
-            let reader = Reader::new(endpoint.post(body, "text/event-stream").await?, decoder);
+            let response = endpoint.in_time(endpoint.post(body, "text/event-stream")).await?;
+            let reader = Reader::new(response, decoder, endpoint.stall_timeout);
             Ok::<_, Failure>(stream::try_unfold(Progress::Reading(Box::new(reader)), Progress::step))
         };
         let hide_secrets = move |step: Result<Event, Failure>| match step {
             Ok(Event::Finished { stop: Stop::Other(reason), usage }) => {
-                Ok(Event::Finished { stop: Stop::Other(self.secrets.quote(&reason)), usage })
+                Ok(Event::Finished { stop: Stop::Other(quote(&reason, &self.secrets)), usage })
             }
             step => step.map_err(|failure| failure.explain(&self.shown_url, &self.secrets)),
         };
@@ -103,7 +112,7 @@ impl Endpoint {
         body: &Value,
         read: fn(&Value) -> Option<Completion>,
     ) -> BoxFuture<'static, Result<Completion, ModelError>> {
-        let body = body.to_string().into();
+        let body = vec![body.to_string().into()];
         Box::pin(async move {
             let attempt = async {
                 let (mut response, mut answer) = (self.post(body, "application/json").await?, Vec::new());
@@ -115,18 +124,25 @@ impl Endpoint {
                 let answer: Value = serde_json::from_slice(&answer)?;
                 read(&answer).ok_or_else(|| Failure::reported(&answer.to_string()))
             };
-            attempt.await.map_err(|failure: Failure| failure.explain(&self.shown_url, &self.secrets))
+            self.in_time(attempt).await.map_err(|failure| failure.explain(&self.shown_url, &self.secrets))
         })
     }
 
-    async fn post(&self, body: Bytes, accept: &'static str) -> Result<Response, Failure> {
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        timeout(self.stall_timeout, work).await.map_err(|_| Failure::stalled(self.stall_timeout))?
+    }
+
+    async fn post(&self, body: Vec<Bytes>, accept: &'static str) -> Result<Response, Failure> {
         let request = self
             .connections
             .client_for(&self.url)
             .await?
             .post(self.url.clone())
             .headers(self.headers.clone())
-            .header(ACCEPT, accept);
+            .header(ACCEPT, accept)
+            .header(CONTENT_LENGTH, body.iter().map(Bytes::len).sum::<usize>());
+        // The chunks are shared with other requests, so they are sent one by one and never joined.
+        let body = Body::wrap_stream(stream::iter(body).map(Ok::<_, Infallible>));
         let mut response = request.body(body).send().await?;
         if response.status().is_success() {
             return Ok(response);
@@ -139,7 +155,7 @@ impl Endpoint {
                 body.extend_from_slice(&chunk);
             }
         };
-        tokio::time::timeout(ERROR_TIMEOUT, read).await.ok();
+        timeout(ERROR_TIMEOUT, read).await.ok();
         Err(Failure::status(response.status().as_u16(), response.headers(), &body, self.key_variable))
     }
 }
@@ -161,7 +177,7 @@ impl Progress {
             return Ok(Some((event, Self::Reading(reader))));
         }
         let drain = async move { while let Ok(Some(_)) = reader.response.chunk().await {} };
-        Ok(Some((event, Self::Draining(tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, drain).map(drop))))))
+        Ok(Some((event, Self::Draining(tokio::spawn(timeout(DRAIN_TIMEOUT, drain).map(drop))))))
     }
 }
 
@@ -175,10 +191,11 @@ struct Reader {
     sse: SseDecoder,
     decoder: Box<dyn Decoder>,
     out: Output,
+    stall_timeout: Duration,
 }
 
 impl Reader {
-    fn new(response: Response, decoder: Box<dyn Decoder>) -> Self {
+    fn new(response: Response, decoder: Box<dyn Decoder>, stall_timeout: Duration) -> Self {
         let sse = SseDecoder::with_limit(MAX_EVENT_BYTES);
         Self {
             response,
@@ -188,10 +205,12 @@ impl Reader {
             sse,
             decoder,
             out: Output::default(),
+            stall_timeout,
         }
     }
 
     async fn next(&mut self) -> Result<Event, Failure> {
+        let mut last_progress = Instant::now();
         loop {
             if let Some(event) = self.out.events.pop_front() {
                 return Ok(event);
@@ -203,7 +222,15 @@ impl Reader {
                 }
                 Some(Ok(_)) => {}
                 Some(Err(_)) => return Err(Failure::new(ErrorKind::Transient, "sent an event of over 8 MiB", "")),
-                None => self.read().await?,
+                None => {
+                    if mem::take(&mut self.out.has_progressed) {
+                        last_progress = Instant::now();
+                    }
+                    let patience = if self.decoder.is_thinking() { THINKING_PATIENCE } else { 1 };
+                    let limit = self.stall_timeout.saturating_mul(patience);
+                    let left = limit.saturating_sub(last_progress.elapsed());
+                    timeout(left, self.read()).await.map_err(|_| Failure::stalled(limit))??;
+                }
             }
         }
     }

@@ -1,15 +1,15 @@
 //! Call ids and tool names that every provider accepts.
 
-use std::collections::HashSet;
+use rpds::HashTrieSetSync;
 
 /// OpenAI's limit, which is the lowest.
 const MAX_ID: usize = 40;
 const MAX_NAME: usize = 64;
 
-/// The call ids given out so far.
-#[derive(Default)]
+/// The call ids given out so far. A clone shares them.
+#[derive(Clone, Default)]
 pub(super) struct CallIds {
-    used: HashSet<String>,
+    used: HashTrieSetSync<String>,
     minted: u64,
 }
 
@@ -18,10 +18,11 @@ impl CallIds {
     /// restart keeps the prompt cache.
     pub fn claim(&mut self, wanted: &str) -> String {
         let mut id = wanted.to_owned();
-        while !(1..=MAX_ID).contains(&id.len()) || !id.chars().all(allowed) || !self.used.insert(id.clone()) {
+        while !(1..=MAX_ID).contains(&id.len()) || !id.chars().all(allowed) || self.used.contains(&id) {
             self.minted += 1;
             id = format!("call_{}", self.minted);
         }
+        self.used.insert_mut(id.clone());
         id
     }
 }

@@ -13,6 +13,8 @@
 //! ```
 
 mod anthropic;
+mod body;
+mod caching;
 mod connections;
 mod decode;
 mod echo;
@@ -22,15 +24,20 @@ mod http;
 mod ids;
 mod images;
 mod openai;
+mod rope;
+mod secrets;
 
 use std::fmt;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::anthropic::Anthropic;
+pub use self::caching::CacheTtl;
+use self::caching::Marker;
 pub use self::connections::Connections;
 pub use self::echo::Echo;
+pub use self::images::fit_image;
 pub use self::openai::OpenAiCompatible;
 use crate::model::{ModelInfo, Prompt};
 
@@ -49,28 +56,18 @@ pub struct ProviderConfig {
     pub max_tokens: u32,
     /// The most tokens that the model takes.
     pub context_window: u64,
+    /// How long a response may go without progress. Pings are none. A model that thinks unseen gets three times as long.
+    pub stall_timeout: Duration,
     /// Give every model of a host a clone of the same.
     pub connections: Connections,
-    /// Whether to send cache markers. Anthropic only, as are the fields below.
+    /// Whether to send cache markers, which Claude needs on any route.
     pub prompt_caching: bool,
     /// How long a cached prompt lasts.
     pub cache_ttl: CacheTtl,
-    /// The request's `thinking` member, sent as it is.
+    /// The request's `thinking` member, sent as it is. Anthropic only, as is the field below.
     pub thinking: Option<Box<RawValue>>,
     /// The beta features to ask for.
     pub anthropic_betas: Vec<String>,
-}
-
-/// How long the provider keeps a cached prompt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum CacheTtl {
-    /// Five minutes.
-    #[serde(rename = "5m")]
-    FiveMinutes,
-    /// One hour.
-    #[default]
-    #[serde(rename = "1h")]
-    OneHour,
 }
 
 impl ProviderConfig {
@@ -83,6 +80,8 @@ impl ProviderConfig {
             api_key: None,
             max_tokens: 16_384,
             context_window: 200_000,
+            // Long, because a local model says nothing while it reads the prompt.
+            stall_timeout: Duration::from_secs(300),
             connections: Connections::default(),
             prompt_caching: true,
             cache_ttl: CacheTtl::default(),
@@ -93,6 +92,15 @@ impl ProviderConfig {
 
     fn info(&self, vendor: &str) -> ModelInfo {
         ModelInfo { id: self.model.clone(), vendor: vendor.into(), context_window: self.context_window }
+    }
+
+    fn marker(&self) -> Option<Marker> {
+        self.prompt_caching.then_some(Marker { ttl: self.cache_ttl })
+    }
+
+    /// Whether the model's id holds `family`, as ids do with any vendor's prefix.
+    fn is_model_of(&self, family: &str) -> bool {
+        self.model.to_lowercase().contains(family)
     }
 
     fn max_tokens_for(&self, prompt: &Prompt) -> u32 {

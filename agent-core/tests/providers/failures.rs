@@ -6,8 +6,11 @@ use agent_core::model::ErrorKind::{Overloaded, Permanent, Rejected, TooLong, Tra
 use agent_core::model::{Conversation, Model, ModelError, Prompt};
 use agent_core::provider::{self, OpenAiCompatible, ProviderConfig};
 use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
 
-use crate::server::Format::{Anthropic, OpenAi};
+use crate::server::Format::{self, Anthropic, OpenAi};
 use crate::server::{KEY, STREAM_HEAD, Server, chunk, respond};
 
 async fn failure(mut conversation: Box<dyn Conversation>) -> ModelError {
@@ -95,7 +98,7 @@ async fn no_secret_is_shown_even_if_the_endpoint_repeats_it() {
         for (status, body) in &replies {
             server.answer(*status, "", body);
             let error = failure(format.model(config.clone()).open(&Prompt::default())).await;
-            assert!(error.message.contains("***") && !error.message.contains("canar"), "{error}");
+            assert!(error.message.contains("[secret]") && !error.message.contains("canar"), "{error}");
         }
     }
     let models = (provider::Anthropic::new(config.clone()), OpenAiCompatible::new(config.clone()));
@@ -146,6 +149,84 @@ async fn silence_ends_the_attempt() {
     tokio::time::pause();
     let error = stream.next().await.unwrap().unwrap_err();
     assert!(error.kind == Transient && error.message.contains("silent"), "{error:?}");
+}
+
+/// Sends `first`, and then `beat` each minute for an hour. Returns after how many minutes the attempt failed.
+async fn minutes_until_stalled(format: Format, first: &str, beat: &str) -> Option<u64> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = ProviderConfig::new("m", format!("http://{}", listener.local_addr().unwrap()));
+    let mut events = format.model(config).open(&Prompt::default()).respond();
+    let accept = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.readable().await.unwrap();
+        socket.write_all(&[STREAM_HEAD.as_bytes(), &chunk(first.as_bytes())].concat()).await.unwrap();
+        socket
+    };
+    let (mut socket, _) = tokio::join!(accept, events.next());
+    tokio::time::pause();
+    let mut minutes = None;
+    for minute in 0..60 {
+        socket.write_all(&chunk(beat.as_bytes())).await.unwrap();
+        if let Ok(Some(Err(error))) = timeout(Duration::from_secs(60), events.next()).await {
+            assert!(error.kind == Transient && error.message.contains("stallTimeoutMs"), "{error:?}");
+            minutes = Some(minute);
+            break;
+        }
+    }
+    tokio::time::resume();
+    minutes
+}
+
+#[tokio::test]
+async fn pings_are_no_progress_but_reasoning_is() {
+    let data = |json: &str| format!("data: {json}\n\n");
+    let delta = |delta: &str| data(&format!(r#"{{"choices":[{{"delta":{delta}}}]}}"#));
+    let words = delta(r#"{"content":"a"}"#);
+    let text = data(r#"{"type":"content_block_start","index":0,"content_block":{"type":"text","text":"a"}}"#);
+    let thinking = data(r#"{"type":"content_block_start","index":1,"content_block":{"type":"thinking"}}"#);
+    let ping = data(r#"{"type":"ping"}"#);
+    for (format, first, beat, expected) in [
+        (Anthropic, text.clone(), ping.clone(), Some(4..7)),
+        (Anthropic, text + &thinking, ping, Some(14..17)),
+        (OpenAi, words.clone(), ": OPENROUTER PROCESSING\n\n".into(), Some(4..7)),
+        (OpenAi, words.clone(), delta(r#"{"content":"","reasoning":""}"#), Some(4..7)),
+        (OpenAi, words, delta(r#"{"reasoning":"hm"}"#), None),
+    ] {
+        match (minutes_until_stalled(format, &first, &beat).await, expected) {
+            (Some(minutes), Some(expected)) => assert!(expected.contains(&minutes), "{minutes} with {beat}"),
+            (minutes, expected) => assert_eq!((minutes, expected), (None, None), "{beat}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_endpoint_that_never_answers_is_given_up_on() {
+    let server = Server::start().await;
+    server.raw("");
+    let model = OpenAi.model(ProviderConfig { stall_timeout: Duration::from_millis(1), ..server.config() });
+    let summary = model.complete(&Prompt::default(), "text").await.unwrap_err();
+    for error in [summary, failure(model.open(&Prompt::default())).await] {
+        assert!(error.kind == Transient && error.message.contains("silent"), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_slip_in_sampling_is_worth_another_attempt() {
+    let server = Server::start().await;
+    let groq = r#"{"error":{"type":"invalid_request_error","code":"tool_use_failed","status_code":400}}"#;
+    let relayed = serde_json::json!({"error": {"code": 400, "metadata": {"raw": groq}}}).to_string();
+    let gemini = r#"{"choices":[{"finish_reason":"function_call_filter: MALFORMED_FUNCTION_CALL"}]}"#;
+    for (status, body, kind) in [
+        (400, groq.to_owned(), Transient),
+        (400, relayed, Transient),
+        (200, format!("event: error\ndata: {groq}\n\n"), Transient),
+        (200, format!("data: {gemini}\n\ndata: [DONE]\n\n"), Transient),
+        (400, r#"{"error":{"message":"the words tool_use_failed are filtered"}}"#.into(), Rejected),
+    ] {
+        server.answer(status, "", &body);
+        assert_eq!(failure(server.open(OpenAi)).await.kind, kind, "{body}");
+    }
 }
 
 #[tokio::test]

@@ -1,12 +1,12 @@
 //! Request bodies and headers.
 
-use agent_core::model::{Block, Entry, Event, Opaque, Prompt, ToolDefinition};
+use agent_core::model::{Block, Entry, Event, Prompt, ToolDefinition};
 use agent_core::provider::{CacheTtl, ProviderConfig};
 use serde_json::{Value, json};
 
 use crate::responses::chat;
-use crate::server::Format::{Anthropic, OpenAi};
-use crate::server::{KEY, Server, call, messages, parse, raw, respond, result, user};
+use crate::server::Format::{self, Anthropic, OpenAi};
+use crate::server::{KEY, Server, call, messages, parse, raw, reasoning, respond, result, said, unmarked, user};
 
 const SCHEMA: &str = r#"{"type":"object","properties":{"z":{},"a":{}}}"#;
 
@@ -18,14 +18,6 @@ fn prompt(system: &str) -> Prompt {
 
 fn text(text: &str) -> Value {
     json!({"type": "text", "text": text})
-}
-
-fn said(text: &str) -> Entry {
-    Entry::Assistant(vec![Block::Text(text.into())])
-}
-
-fn reasoning(format: &str, data: &str) -> Block {
-    Block::Reasoning(Opaque { format: format.into(), data: raw(data) })
 }
 
 #[tokio::test]
@@ -41,13 +33,13 @@ async fn an_anthropic_request_holds_its_settings_and_nothing_more() {
     let body = server.sent(&mut *conversation).await;
     let cache = json!({"type": "ephemeral", "ttl": "1h"});
     let expected = json!({
-        "model": "m", "max_tokens": 100, "stream": true, "thinking": {"type": "adaptive"}, "cache_control": cache,
+        "model": "m", "max_tokens": 100, "stream": true, "thinking": {"type": "adaptive"},
         "tools": [
             {"name": "say", "description": "d", "input_schema": parse(SCHEMA), "eager_input_streaming": true},
             {"name": "look", "description": "d", "input_schema": parse(SCHEMA)},
         ],
         "system": [{"type": "text", "text": "Be brief.", "cache_control": cache}],
-        "messages": [{"role": "user", "content": [text("hi")]}],
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "hi", "cache_control": cache}]}],
     });
     assert_eq!(parse(&body), expected);
     assert!(body.contains(SCHEMA));
@@ -99,16 +91,18 @@ async fn user_entries_merge_and_nothing_blank_is_sent() {
     let expected = json!([
         {"role": "user", "content": [text("a"), text("b")]},
         {"role": "assistant", "content": [text("c")]},
-        {"role": "user", "content": [text("[empty message]")]},
+        {"role": "user", "content": [text("[no new message]")]},
     ]);
     assert_eq!(messages(Anthropic, &history).await, expected);
     assert_eq!(messages(OpenAi, &history).await[0], json!({"role": "user", "content": "a\n\nb"}));
 }
 
 #[tokio::test]
-async fn a_paused_response_goes_back_as_the_last_message() {
-    let sent = messages(Anthropic, &[user("a"), said("b")]).await;
-    assert_eq!(sent.as_array().unwrap().last().unwrap()["role"], "assistant");
+async fn no_request_ends_with_the_assistant() {
+    for format in Format::ALL {
+        let sent = messages(format, &[user("a"), said("b")]).await;
+        assert_eq!(sent[2]["role"], "user", "{format:?}");
+    }
 }
 
 #[tokio::test]
@@ -192,22 +186,23 @@ async fn each_request_extends_the_last_and_a_replay_gives_the_same_bytes() {
         vec![user("a")],
         vec![],
         vec![Entry::Assistant(vec![call("x", "f", arguments)]), result("x", "1"), user("b")],
-        vec![said("c"), user("d")],
+        vec![said("c")],
+        vec![said("d"), user("e")],
     ];
-    for format in [Anthropic, OpenAi] {
+    for format in Format::ALL {
         let server = Server::start().await;
         let (mut conversation, mut last) = (server.open(format), String::new());
         for round in &rounds {
             round.iter().for_each(|entry| conversation.push(entry));
             let _still_holds_the_body = conversation.respond();
-            let body = server.sent(&mut *conversation).await;
+            let body = unmarked(&server.sent(&mut *conversation).await);
             assert!(body.starts_with(last.strip_suffix("]}").unwrap_or_default()), "{body}");
             last = body;
         }
         assert!(last.replace('\\', "").contains(arguments));
         let mut replay = server.open(format);
         rounds.iter().flatten().for_each(|entry| replay.push(entry));
-        assert_eq!(server.sent(&mut *replay).await, last);
+        assert_eq!(unmarked(&server.sent(&mut *replay).await), last);
     }
 }
 
@@ -218,6 +213,6 @@ async fn what_arrives_after_a_failed_attempt_joins_the_same_message() {
     conversation.push(&user("a"));
     server.sent(&mut *conversation).await;
     conversation.push(&user("b"));
-    let body = parse(&server.sent(&mut *conversation).await);
+    let body = parse(&unmarked(&server.sent(&mut *conversation).await));
     assert_eq!(body["messages"], json!([{"role": "user", "content": [text("a"), text("b")]}]));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use agent_core::model::{Block, Conversation, Entry, Event, Model, ModelError, Part, Prompt};
+use agent_core::model::{Block, Conversation, Entry, Event, Model, ModelError, Opaque, Part, Prompt};
 use agent_core::provider::{Anthropic, OpenAiCompatible, ProviderConfig};
 use futures_util::StreamExt;
 use serde_json::Value;
@@ -22,6 +22,8 @@ pub enum Format {
 }
 
 impl Format {
+    pub const ALL: [Self; 2] = [Self::Anthropic, Self::OpenAi];
+
     pub fn model(self, config: ProviderConfig) -> Box<dyn Model> {
         match self {
             Self::Anthropic => Box::new(Anthropic::new(config).unwrap()),
@@ -125,12 +127,16 @@ pub async fn respond(conversation: &mut dyn Conversation) -> Vec<Result<Event, M
     conversation.respond().collect().await
 }
 
-/// The messages of the request for a history.
+/// The messages of the request for a history, without cache markers.
 pub async fn messages(format: Format, history: &[Entry]) -> Value {
     let server = Server::start().await;
     let mut conversation = server.open(format);
     history.iter().for_each(|entry| conversation.push(entry));
-    parse(&server.sent(&mut *conversation).await)["messages"].take()
+    parse(&unmarked(&server.sent(&mut *conversation).await))["messages"].take()
+}
+
+pub fn unmarked(body: &str) -> String {
+    body.replace(r#","cache_control":{"type":"ephemeral","ttl":"1h"}"#, "")
 }
 
 pub fn parse(json: &str) -> Value {
@@ -143,6 +149,14 @@ pub fn raw(json: &str) -> Box<RawValue> {
 
 pub fn user(text: &str) -> Entry {
     Entry::User(vec![Part::Text(text.into())])
+}
+
+pub fn said(text: &str) -> Entry {
+    Entry::Assistant(vec![Block::Text(text.into())])
+}
+
+pub fn reasoning(format: &str, data: &str) -> Block {
+    Block::Reasoning(Opaque { format: format.into(), data: raw(data) })
 }
 
 pub fn call(id: &str, name: &str, arguments: &str) -> Block {

@@ -44,6 +44,7 @@ impl ModelChoice {
         let mut config = ProviderConfig::new(model, table.read("baseUrl", Node::name)?.unwrap_or_default());
         config.connections = connections.clone();
         config.max_tokens = table.read("maxTokens", Node::positive)?.unwrap_or(config.max_tokens);
+        config.stall_timeout = table.read("stallTimeoutMs", Node::milliseconds)?.unwrap_or(config.stall_timeout);
         // With another provider these stay in the table, and so are listed as having no effect.
         if provider == Provider::Anthropic {
             let lifetimes = [("5m", CacheTtl::FiveMinutes), ("1h", CacheTtl::OneHour)];

@@ -10,14 +10,20 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::ProviderConfig;
+use super::body::{Body, IMAGE_GAVE_WAY};
+use super::caching::Marker;
 use super::decode::Decoder;
-use super::history::{CallResult, Dialect, History, Messages, is_blank};
+use super::history::{CallResult, Dialect, History, UserContent, is_blank};
 use super::http::{Endpoint, KeyStyle};
-use super::{CacheTtl, ProviderConfig};
-use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
+use super::images::ImageLimits;
+use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Prompt};
 
 /// Marks opaque data that is a whole content block of this API.
 const FORMAT: &str = "anthropic";
+
+/// Models that are served through this API and are not Claude. A gateway may give Claude any other name.
+const OTHER_FAMILIES: [&str; 6] = ["deepseek", "glm", "kimi", "mimo", "minimax", "qwen"];
 
 /// A model behind `<base_url>/v1/messages`.
 #[derive(Clone)]
@@ -53,11 +59,14 @@ impl Model for Anthropic {
         self.config.base_url.trim_end_matches('/').to_owned()
     }
 
+    fn binds_reasoning(&self) -> bool {
+        !OTHER_FAMILIES.iter().any(|family| self.config.is_model_of(family))
+    }
+
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
         let config = &self.config;
-        // The top-level marker follows the end of the history by itself, so no message is ever rewritten. A second one
-        // after the tools and system prompt keeps those cached when the history is replaced.
-        let cache_control = config.prompt_caching.then_some(Cache::Ephemeral { ttl: config.cache_ttl });
+        // A marker after the tools and system prompt keeps those cached when the history is replaced.
+        let cache_control = config.marker();
         let system = (!is_blank(&prompt.system)).then(|| [Content::Text { text: &prompt.system, cache_control }]);
         let tools = prompt.tools.iter().enumerate().map(|(place, tool)| Tool {
             name: &tool.name,
@@ -66,16 +75,17 @@ impl Model for Anthropic {
             eager_input_streaming: tool.eager.then_some(true),
             cache_control: cache_control.filter(|_| system.is_none() && place + 1 == prompt.tools.len()),
         });
-        let start = Messages::after(&Settings {
+        let settings = Settings {
             model: &config.model,
             max_tokens: config.max_tokens_for(prompt),
             stream: true,
             thinking: config.thinking.as_deref(),
-            cache_control,
             tools: tools.collect(),
             system,
-        });
-        Box::new(History::new(Wire, self.endpoint.clone(), start, config.context_window))
+        };
+        let body = Body::new(&settings, "messages", ImageLimits::for_window(config.context_window));
+        let wire = Wire { marker: cache_control, binds_reasoning: self.binds_reasoning() };
+        Box::new(History::new(Arc::new(wire), self.endpoint.clone(), body))
     }
 
     fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
@@ -95,28 +105,48 @@ impl fmt::Debug for Anthropic {
     }
 }
 
-struct Wire;
+struct Wire {
+    marker: Option<Marker>,
+    binds_reasoning: bool,
+}
 
 impl Dialect for Wire {
-    fn write_user(&self, results: &[CallResult], parts: &[Part], messages: &mut Messages) {
-        let results = results.iter().map(|result| Content::ToolResult {
-            tool_use_id: &result.id,
-            content: result.content.iter().map(Content::from).collect(),
-            is_error: result.is_error,
-        });
-        messages.push(&Message { role: "user", content: results.chain(parts.iter().map(Content::from)).collect() });
+    fn write_result(&self, result: &CallResult, body: &mut Body) {
+        open_user_message(body);
+        body.open_list(&Content::ToolResult { tool_use_id: &result.id, is_error: result.is_error }, "content");
+        for content in &result.content {
+            write_content(content, body);
+        }
+        body.close();
+        body.allow_marker_before("}");
     }
 
-    fn write_assistant(&self, blocks: &[Block], messages: &mut Messages) {
+    fn write_user(&self, content: &UserContent, body: &mut Body) {
+        open_user_message(body);
+        write_content(content, body);
+        body.allow_marker_before("}");
+    }
+
+    fn write_assistant(&self, blocks: &[Block], body: &mut Body) {
         let content = blocks.iter().filter_map(|block| match block {
-            Block::Text(text) => Some(Content::Text { text, cache_control: None }),
+            Block::Text(text) => Some(Content::text(text)),
             Block::Call { id, name, arguments, .. } => Some(Content::ToolUse { id, name, input: arguments }),
-            Block::Reasoning(opaque) => (opaque.format == FORMAT).then_some(Content::Verbatim(&opaque.data)),
+            Block::Reasoning(opaque) => (opaque.format == FORMAT).then_some(Content::Thinking(&opaque.data)),
         });
         let mut content: Vec<_> = content.collect();
         // The API rejects a message that ends in thinking, as one does whose cut call was dropped.
-        while content.pop_if(|last| matches!(last, Content::Verbatim(_))).is_some() {}
-        messages.push(&Message { role: "assistant", content });
+        while content.pop_if(|last| last.is_thinking()).is_some() {}
+        if self.binds_reasoning {
+            let without_thinking = content.iter().filter(|block| !block.is_thinking()).copied().collect();
+            body.bound_item(&Assistant { content }, &Assistant { content: without_thinking });
+        } else {
+            body.item(&Assistant { content });
+        }
+        body.allow_marker_before("}]}");
+    }
+
+    fn marker(&self) -> Option<Marker> {
+        self.marker
     }
 
     fn result_holds_images(&self, is_error: bool) -> bool {
@@ -128,6 +158,22 @@ impl Dialect for Wire {
     }
 }
 
+fn open_user_message(body: &mut Body) {
+    if !body.is_in_message() {
+        body.open_list(&json!({"role": "user"}), "content");
+    }
+}
+
+fn write_content(content: &UserContent, body: &mut Body) {
+    match content {
+        UserContent::Text(text) => body.item(&Content::text(text)),
+        UserContent::Image(image) => {
+            let source = Source::Base64 { media_type: image.media_type, data: &image.base64 };
+            body.image(image, &Content::Image { source }, &Content::text(IMAGE_GAVE_WAY));
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Settings<'a> {
     model: &'a str,
@@ -135,18 +181,10 @@ struct Settings<'a> {
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cache_control: Option<Cache>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Content<'a>; 1]>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Cache {
-    Ephemeral { ttl: CacheTtl },
 }
 
 #[derive(Serialize)]
@@ -157,22 +195,22 @@ struct Tool<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     eager_input_streaming: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cache_control: Option<Cache>,
+    cache_control: Option<Marker>,
 }
 
 #[derive(Serialize)]
-struct Message<'a> {
-    role: &'a str,
+#[serde(tag = "role", rename = "assistant")]
+struct Assistant<'a> {
     content: Vec<Content<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
     Text {
         text: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
-        cache_control: Option<Cache>,
+        cache_control: Option<Marker>,
     },
     Image {
         source: Source<'a>,
@@ -184,24 +222,24 @@ enum Content<'a> {
     },
     ToolResult {
         tool_use_id: &'a str,
-        content: Vec<Content<'a>>,
         is_error: bool,
     },
     #[serde(untagged)]
-    Verbatim(&'a RawValue),
+    Thinking(&'a RawValue),
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Source<'a> {
     Base64 { media_type: &'a str, data: &'a str },
 }
 
-impl<'a> From<&'a Part> for Content<'a> {
-    fn from(part: &'a Part) -> Self {
-        match part {
-            Part::Text(text) => Self::Text { text, cache_control: None },
-            Part::Image { media_type, data } => Self::Image { source: Source::Base64 { media_type, data } },
-        }
+impl<'a> Content<'a> {
+    fn text(text: &'a str) -> Self {
+        Self::Text { text, cache_control: None }
+    }
+
+    fn is_thinking(&self) -> bool {
+        matches!(self, Self::Thinking(_))
     }
 }

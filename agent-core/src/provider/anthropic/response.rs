@@ -56,6 +56,10 @@ impl Decoder for Response {
         }
         Ok(())
     }
+
+    fn is_thinking(&self) -> bool {
+        self.open.values().any(|(_, open)| matches!(open, Open::Thinking { .. }))
+    }
 }
 
 impl Response {
@@ -98,8 +102,8 @@ impl Response {
                 input.take_if(|_| !fragment.0.is_empty());
                 out.arguments(*block, fragment);
             }
-            (Open::Thinking { thinking, .. }, "thinking_delta") => thinking.extend(delta.thinking),
-            (Open::Thinking { signature, .. }, "signature_delta") => signature.extend(delta.signature),
+            (Open::Thinking { thinking, .. }, "thinking_delta") => out.reason(thinking, delta.thinking),
+            (Open::Thinking { signature, .. }, "signature_delta") => out.reason(signature, delta.signature),
             _ => {}
         }
     }

@@ -15,10 +15,13 @@ use sha2::{Digest, Sha256};
 
 use self::response::Reasoning;
 use super::ProviderConfig;
+use super::body::{Body, IMAGE_GAVE_WAY};
+use super::caching::Marker;
 use super::decode::Decoder;
-use super::history::{CallResult, Dialect, History, Messages, is_blank, text_of};
+use super::history::{CallResult, Dialect, History, UserContent, is_blank};
 use super::http::{Endpoint, KeyStyle};
-use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Part, Prompt};
+use super::images::ImageLimits;
+use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Prompt};
 
 /// A model behind `<base_url>/chat/completions`: OpenAI, OpenRouter, Gemini, llama.cpp, Ollama, vLLM and others.
 #[derive(Clone)]
@@ -75,12 +78,16 @@ impl Model for OpenAiCompatible {
         self.config.base_url.trim_end_matches('/').to_owned()
     }
 
+    fn binds_reasoning(&self) -> bool {
+        self.config.is_model_of("claude")
+    }
+
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
         let limit = self.config.max_tokens_for(prompt);
         let tools = prompt.tools.iter().map(|tool| Tool {
             function: Definition { name: &tool.name, description: &tool.description, parameters: &tool.schema },
         });
-        let mut start = Messages::after(&Settings {
+        let settings = Settings {
             model: &self.config.model,
             limit: if self.takes_max_completion_tokens() {
                 Limit::MaxCompletionTokens(limit)
@@ -90,14 +97,22 @@ impl Model for OpenAiCompatible {
             stream: true,
             stream_options: StreamOptions { include_usage: true },
             tools: tools.collect(),
-        });
+        };
+        let mut body = Body::new(&settings, "messages", ImageLimits::for_window(self.config.context_window));
+        let needs_markers = self.vendor == "openrouter" && self.config.is_model_of("claude");
+        let marker = self.config.marker().filter(|_| needs_markers);
         if !is_blank(&prompt.system) {
-            start.push(&Message::System { content: &prompt.system });
+            let content = match marker {
+                Some(_) => Content::Parts([Piece::Text { text: &prompt.system, cache_control: marker }]),
+                None => Content::Text(&prompt.system),
+            };
+            body.item(&Message::System { content });
         }
         // One server rejects another's extra members, so they go back only to the host that sent them. The format is
         // stored, and the host's name may be private.
         let format = format!("openai:{}", BASE64_STANDARD.encode(&Sha256::digest(self.host())[..6]));
-        Box::new(History::new(Wire { format }, self.endpoint.clone(), start, self.config.context_window))
+        let wire = Wire { format, marker, binds_reasoning: self.binds_reasoning() };
+        Box::new(History::new(Arc::new(wire), self.endpoint.clone(), body))
     }
 
     fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
@@ -119,23 +134,47 @@ impl fmt::Debug for OpenAiCompatible {
 
 struct Wire {
     format: String,
+    marker: Option<Marker>,
+    binds_reasoning: bool,
 }
 
 impl Dialect for Wire {
-    fn write_user(&self, results: &[CallResult], parts: &[Part], messages: &mut Messages) {
-        for result in results {
-            let content = format!("{}{}", if result.is_error { "[error] " } else { "" }, joined(&result.content));
-            messages.push(&Message::Tool { tool_call_id: &result.id, content });
-        }
-        // Text alone goes as one string, which every server and chat template takes.
-        if parts.iter().any(|part| matches!(part, Part::Image { .. })) {
-            messages.push(&Message::User { content: Content::Parts(parts.iter().map(Piece::from).collect()) });
-        } else if !parts.is_empty() {
-            messages.push(&Message::User { content: Content::Text(joined(parts)) });
+    fn write_result(&self, result: &CallResult, body: &mut Body) {
+        let tool_call_id = &result.id;
+        let text = &result.flagged_text();
+        if self.marker.is_some() {
+            body.item(&Message::Tool { tool_call_id, content: Content::Parts([Piece::text(text)]) });
+            body.allow_marker_before("}]}");
+        } else {
+            body.item(&Message::Tool { tool_call_id, content: Content::Text(text) });
         }
     }
 
-    fn write_assistant(&self, blocks: &[Block], messages: &mut Messages) {
+    fn write_user(&self, content: &UserContent, body: &mut Body) {
+        match content {
+            UserContent::Text(text) if body.is_in_text() => {
+                body.text("\n\n");
+                body.text(text);
+            }
+            // Text alone goes as one string, which every server and chat template takes. A marker needs a list.
+            UserContent::Text(text) if !body.is_in_message() && self.marker.is_none() => {
+                body.open_text(&Message::User, "content");
+                body.text(text);
+            }
+            UserContent::Text(text) => {
+                open_user_list(body);
+                body.item(&Piece::text(text));
+                body.allow_marker_before("}");
+            }
+            UserContent::Image(image) => {
+                open_user_list(body);
+                let piece = Piece::ImageUrl { image_url: Link { url: image.data_url() } };
+                body.image(image, &piece, &Piece::text(IMAGE_GAVE_WAY));
+            }
+        }
+    }
+
+    fn write_assistant(&self, blocks: &[Block], body: &mut Body) {
         let (mut texts, mut tool_calls, mut reasoning) = (Vec::new(), Vec::new(), None);
         for block in blocks {
             match block {
@@ -152,7 +191,17 @@ impl Dialect for Wire {
             }
         }
         let content = (!texts.is_empty()).then(|| texts.join("\n\n"));
-        messages.push(&Message::Assistant { content, tool_calls, reasoning });
+        let message =
+            |reasoning| Message::Assistant { reasoning, content: content.as_deref(), tool_calls: &tool_calls };
+        if self.binds_reasoning {
+            body.bound_item(&message(reasoning), &message(None));
+        } else {
+            body.item(&message(reasoning));
+        }
+    }
+
+    fn marker(&self) -> Option<Marker> {
+        self.marker
     }
 
     fn result_holds_images(&self, _: bool) -> bool {
@@ -164,8 +213,12 @@ impl Dialect for Wire {
     }
 }
 
-fn joined(parts: &[Part]) -> String {
-    parts.iter().filter_map(text_of).collect::<Vec<_>>().join("\n\n")
+fn open_user_list(body: &mut Body) {
+    if body.is_in_message() {
+        body.turn_text_into_list();
+    } else {
+        body.open_list(&Message::User, "content");
+    }
 }
 
 #[derive(Serialize)]
@@ -208,36 +261,41 @@ struct Definition<'a> {
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
     System {
-        content: &'a str,
-    },
-    User {
         content: Content<'a>,
     },
+    /// Its content is written after it, part by part.
+    User,
     Tool {
         tool_call_id: &'a str,
-        content: String,
+        content: Content<'a>,
     },
     Assistant {
-        content: Option<String>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<Call<'a>>,
         #[serde(flatten)]
         reasoning: Option<Reasoning>,
+        content: Option<&'a str>,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        tool_calls: &'a [Call<'a>],
     },
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a> {
-    Text(String),
-    Parts(Vec<Piece<'a>>),
+    Text(&'a str),
+    Parts([Piece<'a>; 1]),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Piece<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: Link },
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Marker>,
+    },
+    ImageUrl {
+        image_url: Link,
+    },
 }
 
 #[derive(Serialize)]
@@ -245,14 +303,9 @@ struct Link {
     url: String,
 }
 
-impl<'a> From<&'a Part> for Piece<'a> {
-    fn from(part: &'a Part) -> Self {
-        match part {
-            Part::Text(text) => Self::Text { text },
-            Part::Image { media_type, data } => {
-                Self::ImageUrl { image_url: Link { url: format!("data:{media_type};base64,{data}") } }
-            }
-        }
+impl<'a> Piece<'a> {
+    fn text(text: &'a str) -> Self {
+        Self::Text { text, cache_control: None }
     }
 }
 

@@ -6,9 +6,9 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::calls::{CallDelta, Calls};
-use crate::model::{Completion, Event, Opaque, Stop, Usage};
+use crate::model::{Completion, ErrorKind, Event, Opaque, Stop, Usage};
 use crate::provider::decode::{Decoder, Fragment, Output};
-use crate::provider::failure::Failure;
+use crate::provider::failure::{Failure, is_slip};
 
 #[derive(Default)]
 pub(super) struct Response {
@@ -40,8 +40,9 @@ impl Response {
     }
 
     fn delta(&mut self, delta: Delta, out: &mut Output) {
-        self.reasoning.reasoning.extend(delta.reasoning);
-        self.reasoning.reasoning_content.extend(delta.reasoning_content);
+        out.reason(&mut self.reasoning.reasoning, delta.reasoning);
+        out.reason(&mut self.reasoning.reasoning_content, delta.reasoning_content);
+        out.has_progressed |= delta.reasoning_details.as_ref().is_some_and(|details| !details.is_empty());
         self.reasoning.reasoning_details.extend(delta.reasoning_details.into_iter().flatten());
         self.refused |= delta.refusal.is_some_and(|refusal| !refusal.0.is_empty());
         if let Some(text) = delta.content.filter(|text| !text.0.is_empty()) {
@@ -78,6 +79,9 @@ impl Decoder for Response {
         }
         // The first reason stands, so that a closing `stop` cannot make a cut call look whole.
         if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            if is_slip(&reason) {
+                return Err(Failure::new(ErrorKind::Transient, "could not finish the response", reason));
+            }
             self.stop.get_or_insert(stop(reason));
         }
         Ok(())

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use crate::LOOK_UP;
 
 pub const REPLY: &str = "Noted, and thank you all.";
+/// Markers move from one request to the next, and are no part of what is cached.
+const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral","ttl":"1h"}"#;
 
 pub struct Endpoint {
     pub url: String,
@@ -72,6 +74,7 @@ impl State {
             return (200, json!({"content": content, "stop_reason": "end_turn", "usage": usage}).to_string());
         }
         (seen.requests, seen.bytes) = (seen.requests + 1, seen.bytes + body.len());
+        let body = String::from_utf8(body).unwrap().replace(CACHE_MARKER, "").into_bytes();
         seen.repeated_bytes += body.iter().zip(&self.last).take_while(|(new, old)| new == old).count();
         self.last = body;
         // One tool call in a turn, on average.
