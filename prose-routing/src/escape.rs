@@ -29,7 +29,7 @@ pub fn excerpt(text: &str) -> String {
 }
 
 /// Every word that the host puts after a `[`, in lower case and without spaces.
-const TAGS: &[&str] = &[
+pub(crate) const TAGS: &[&str] = &[
     "backlog",
     "barge-in",
     "bot-loop",

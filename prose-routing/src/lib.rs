@@ -6,6 +6,7 @@ mod decide;
 mod drafts;
 mod drafts_tool;
 mod escape;
+mod filter;
 mod finish;
 mod grammar;
 mod ledger;
@@ -21,6 +22,7 @@ mod turn;
 
 pub use drafts::{Draft, DraftState, Drafts, Reason};
 pub use escape::{defang, excerpt, one_line, quote};
+pub use filter::SpeechFilter;
 pub use finish::{Ending, Finished, MAX_FOLLOW_ONS};
 pub use ledger::{Delivery, Fate, Form, Piece, PieceId};
 pub use locus::{Admission, Incoming};

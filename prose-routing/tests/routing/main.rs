@@ -4,6 +4,7 @@ mod cases;
 mod drafts;
 mod edges;
 mod escaping;
+mod filter;
 mod host;
 mod modes;
 mod notices;
