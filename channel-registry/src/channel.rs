@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use mcpl_proto::{ChannelDescriptor, Direction};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use crate::description::{Description, says_private};
+use crate::registry::MAX_ID_BYTES;
 
 /// A channel's identity. Ids are unique per server only, so it takes both parts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,9 +77,13 @@ pub enum Author {
 pub struct Channel {
     pub(crate) id: ChannelRef,
     pub(crate) descriptor: ChannelDescriptor,
+    pub(crate) description: Arc<Description>,
     pub(crate) placeholder: bool,
-    /// Whether it took the place of a channel of an earlier connection.
-    pub(crate) was_awaited: bool,
+    /// Whether it is a placeholder made from a record, which no push has named on this connection. It may be long
+    /// gone, so its names rank as those of a remembered channel.
+    pub(crate) is_restored: bool,
+    /// Whether it is a placeholder that its server has failed to open. Speech does not ask again.
+    pub(crate) is_unopenable: bool,
     /// Changes with the registration or its target, which makes answers still on their way stale.
     pub(crate) epoch: u64,
     pub(crate) desired: Desired,
@@ -114,16 +120,14 @@ impl Channel {
         self.descriptor.direction == Some(Direction::Inbound)
     }
 
-    /// Whether it is known only from a push.
+    /// Whether it is known only from a push: its server has not described it on this connection.
     pub fn is_placeholder(&self) -> bool {
         self.placeholder
     }
 
     /// Whether it is a direct conversation with one person.
     pub fn is_dm(&self) -> bool {
-        self.metadata("channelType") == Some("dm")
-            || self.descriptor.label.starts_with(DM_PREFIX)
-            || self.id.channel.contains(":dm:")
+        self.description.recipient.is_some()
     }
 
     /// Whether its server, id or label holds this lower-case text, in any case.
@@ -132,8 +136,8 @@ impl Channel {
         text.is_empty() || names.iter().any(|name| name.to_lowercase().contains(text))
     }
 
-    pub(crate) fn metadata(&self, key: &str) -> Option<&str> {
-        self.descriptor.metadata.as_ref()?.get(key).and_then(Value::as_str)
+    pub(crate) fn says_private(&self) -> bool {
+        says_private(&self.descriptor)
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -154,4 +158,6 @@ pub(crate) enum Wire {
     Unknown,
 }
 
-pub(crate) const DM_PREFIX: &str = "DM: ";
+pub(crate) fn is_valid_id(id: &str) -> bool {
+    !id.is_empty() && id.len() <= MAX_ID_BYTES
+}

@@ -50,6 +50,9 @@ impl Registry {
     ///
     /// Call it once [`Registry::next_step`] has no work left for the channel. The publish still needs its own
     /// [`Registry::permit`], after the last wait.
+    ///
+    /// A server may be unable to open a placeholder, such as a Discord thread, so publish there even if the open
+    /// fails. After one failure this asks for no more opens, until the server describes the channel or reconnects.
     pub fn open_for_speech(&mut self, id: &ChannelRef, agent: &str) -> Result<Opening, Refusal> {
         self.permit(id, Use::Publish)?;
         Ok(self.open_after_send(id, agent))
@@ -61,7 +64,7 @@ impl Registry {
         if server.may_open(id).is_err() {
             return Opening::NotNeeded;
         }
-        match server.channels.get_mut(&id.channel).filter(|channel| !channel.is_open()) {
+        match server.channels.get_mut(&id.channel).filter(|channel| !channel.is_open() && !channel.is_unopenable) {
             None => Opening::NotNeeded,
             Some(channel) if channel.desired.is_open_on_wire() => {
                 channel.forget_failures();

@@ -7,7 +7,8 @@ use mcpl_proto::{Capability, Grant, code};
 use crate::answer::Answer;
 use crate::channel::{Channel, ChannelRef};
 use crate::outcome::Thread;
-use crate::registry::{Generation, Registry, Server};
+use crate::registry::{Generation, Registry};
+use crate::server::Server;
 
 /// What the host means to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,7 @@ pub enum Refusal {
     /// The server has no connection, or one with no grant in force yet.
     #[error("server {:?} is not connected", .0.server)]
     Offline(ChannelRef),
-    /// The server has reconnected, and has registered nothing since.
+    /// The server has connected anew, and has yet to register this remembered channel.
     #[error("server {:?} has reconnected, and has yet to register channel {:?} again", .0.server, .0.channel)]
     NotBack(ChannelRef),
     /// The connection on which the work began has been replaced.
@@ -155,7 +156,7 @@ impl Server {
         self.channels.get(&id.channel).ok_or_else(|| match self.grant {
             // A server that is still connecting has not removed anything.
             None => Refusal::Offline(id.clone()),
-            Some(_) if self.awaited.contains_key(&id.channel) => Refusal::NotBack(id.clone()),
+            Some(_) if self.holds_names(&id.channel) => Refusal::NotBack(id.clone()),
             Some(_) => Refusal::Removed(id.clone()),
         })
     }

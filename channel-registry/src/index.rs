@@ -2,22 +2,37 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::channel::{Channel, ChannelRef, DM_PREFIX};
+use crate::channel::ChannelRef;
+use crate::description::{Description, without_parenthesis};
 
 /// A kind of name.
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Id,
-    Address,
+    LastSegment,
+    PlatformId,
+    PlatformNumber,
     RecipientId,
     RecipientName,
     Label,
     ShortLabel,
 }
 
+const KINDS: usize = Kind::ShortLabel as usize + 1;
+
+/// Each known channel is in exactly one of these.
+#[derive(Debug, Default)]
+pub(crate) struct Indexes {
+    pub(crate) registered: Index,
+    /// Channels that their server has not named on this connection, and has not removed.
+    pub(crate) remembered: Index,
+    /// Channels that have a record, but that no name selects.
+    pub(crate) unlisted: Index,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    names: [HashMap<Box<str>, Matches>; 6],
+    names: [HashMap<Box<str>, Matches>; KINDS],
     /// The words of labels and of recipients' names, ordered for search by prefix.
     words: BTreeSet<(Box<str>, ChannelRef)>,
 }
@@ -29,30 +44,37 @@ pub(crate) enum Matches {
     Many(BTreeSet<ChannelRef>),
 }
 
+impl Indexes {
+    /// All of one server's channels that have this name.
+    pub(crate) fn of_server(&self, server: &str, kind: Kind, name: &str) -> Vec<&ChannelRef> {
+        let matches = [&self.registered, &self.remembered, &self.unlisted].map(|index| index.get(kind, name));
+        matches.into_iter().flatten().flat_map(|matches| matches.of_server(server)).collect()
+    }
+}
+
 impl Index {
     pub(crate) fn get(&self, kind: Kind, name: &str) -> Option<&Matches> {
         self.names[kind as usize].get(name)
     }
 
-    pub(crate) fn insert(&mut self, channel: &Channel) {
-        let id = &channel.id;
-        for (kind, name) in names(channel) {
+    pub(crate) fn insert(&mut self, id: &ChannelRef, description: &Description) {
+        for (kind, name) in names(id, description) {
             self.names[kind as usize]
                 .entry(name.into())
                 .and_modify(|matches| matches.insert(id))
                 .or_insert_with(|| Matches::One(id.clone()));
         }
-        self.words.extend(word_entries(channel));
+        self.words.extend(word_entries(id, description));
     }
 
-    pub(crate) fn remove(&mut self, channel: &Channel) {
-        for (kind, name) in names(channel) {
+    pub(crate) fn remove(&mut self, id: &ChannelRef, description: &Description) {
+        for (kind, name) in names(id, description) {
             let names = &mut self.names[kind as usize];
-            if names.get_mut(name.as_str()).is_some_and(|matches| matches.remove_empties(&channel.id)) {
+            if names.get_mut(name.as_str()).is_some_and(|matches| matches.remove_empties(id)) {
                 names.remove(name.as_str());
             }
         }
-        for entry in word_entries(channel) {
+        for entry in word_entries(id, description) {
             self.words.remove(&entry);
         }
     }
@@ -81,6 +103,29 @@ impl Index {
 }
 
 impl Matches {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::One(_) => 1,
+            Self::Many(all) => all.len(),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &ChannelRef> {
+        let (one, many) = match self {
+            Self::One(id) => (Some(id), None),
+            Self::Many(all) => (None, Some(all)),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    pub(crate) fn of_server(&self, server: &str) -> impl Iterator<Item = &ChannelRef> {
+        let (one, many) = match self {
+            Self::One(id) => (Some(id), None),
+            Self::Many(all) => (None, Some(all.range(ChannelRef::new(server, "")..))),
+        };
+        one.into_iter().chain(many.into_iter().flatten()).take_while(move |id| *id.server == *server)
+    }
+
     fn insert(&mut self, id: &ChannelRef) {
         match self {
             Self::One(first) => *self = Self::Many([first.clone(), id.clone()].into()),
@@ -109,6 +154,12 @@ pub(crate) fn fold(label: &str) -> String {
     label.strip_prefix('#').unwrap_or(label).to_lowercase()
 }
 
+/// The id in `<@id>` or `<@!id>`.
+pub(crate) fn mentioned_user(text: &str) -> Option<&str> {
+    let id = text.strip_prefix("<@")?.strip_suffix('>')?;
+    Some(id.strip_prefix('!').unwrap_or(id))
+}
+
 /// The qualified name with its whitespace percent-encoded, so that any channel can be named by one token.
 pub(crate) fn qualified_token(id: &ChannelRef) -> String {
     let mut token = String::new();
@@ -126,34 +177,33 @@ const MAX_WORDS: usize = 6;
 const MAX_WORD_CHARS: usize = 24;
 const MIN_SHARED_CHARS: usize = 3;
 
-fn names(channel: &Channel) -> impl Iterator<Item = (Kind, String)> {
-    let label = fold(&channel.descriptor.label);
-    let short =
-        label.strip_suffix(')').and_then(|open| open.rsplit_once('(')).map(|(start, _)| start.trim_end().into());
-    let address = channel.descriptor.address.as_ref().and_then(|address| address.get("channelId")?.as_str());
-    let qualified = channel.id.to_string();
+fn names(id: &ChannelRef, description: &Description) -> impl Iterator<Item = (Kind, String)> {
+    let label = fold(&description.label);
+    let short_label = without_parenthesis(&label).map(String::from);
+    let qualified = id.to_string();
     [
-        (Kind::Id, Some(channel.id.channel.to_string())),
-        (Kind::Id, qualified.contains(char::is_whitespace).then(|| qualified_token(&channel.id))),
+        (Kind::Id, Some(id.channel.to_string())),
+        (Kind::Id, qualified.contains(char::is_whitespace).then(|| qualified_token(id))),
         (Kind::Id, Some(qualified)),
-        (Kind::Address, address.map(String::from)),
-        (Kind::RecipientId, channel.metadata("recipientId").filter(|_| channel.is_dm()).map(String::from)),
-        (Kind::RecipientName, recipient_name(channel).map(str::to_lowercase)),
+        (Kind::LastSegment, id.channel.rsplit_once(':').map(|(_, last)| last.to_owned())),
+        (Kind::PlatformId, description.platform_id.clone()),
+        (Kind::PlatformNumber, description.platform_number.clone()),
+        (Kind::RecipientId, description.recipient.as_ref().and_then(|person| person.id.clone())),
+        (Kind::RecipientName, recipient_name(description).map(str::to_lowercase)),
         (Kind::Label, Some(label)),
-        (Kind::ShortLabel, short),
+        (Kind::ShortLabel, short_label),
     ]
     .into_iter()
     .filter_map(|(kind, name)| Some((kind, name.filter(|name| !name.is_empty())?)))
 }
 
-fn recipient_name(channel: &Channel) -> Option<&str> {
-    let name = channel.metadata("recipientName").or_else(|| channel.descriptor.label.strip_prefix(DM_PREFIX));
-    name.filter(|_| channel.is_dm()).map(str::trim)
+fn recipient_name(description: &Description) -> Option<&str> {
+    description.recipient.as_ref()?.name.as_deref()
 }
 
-fn word_entries(channel: &Channel) -> impl Iterator<Item = (Box<str>, ChannelRef)> {
-    let recipient = recipient_name(channel).unwrap_or_default();
-    words(&channel.descriptor.label).chain(words(recipient)).map(|word| (word.into(), channel.id.clone()))
+fn word_entries(id: &ChannelRef, description: &Description) -> impl Iterator<Item = (Box<str>, ChannelRef)> {
+    let recipient = recipient_name(description).unwrap_or_default();
+    words(&description.label).chain(words(recipient)).map(|word| (word.into(), id.clone()))
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {

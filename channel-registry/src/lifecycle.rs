@@ -5,7 +5,8 @@ use mcpl_proto::{Capability, Direction, HistoryRequest, OpenParams, OpenResult};
 use crate::answer::{Answer, clip, read, server_words};
 use crate::channel::{Channel, ChannelRef, Wire};
 use crate::gate::Refusal;
-use crate::registry::{Generation, MAX_ID_BYTES, Registry, Server};
+use crate::registry::{Generation, MAX_ID_BYTES, Registry};
+use crate::server::Server;
 
 /// What to do next about one channel.
 #[derive(Debug)]
@@ -82,9 +83,10 @@ impl Registry {
         server.step(id, Some(Forced { history }))
     }
 
-    /// Whether the channel's server could be asked to open it now.
+    /// Whether the channel's server could be asked to open it now. Not so for a placeholder that it failed to open.
     pub fn can_open(&self, id: &ChannelRef) -> bool {
-        self.servers.get(&id.server).is_some_and(|server| server.may_open(id).is_ok())
+        let is_unopenable = self.get(id).is_some_and(|channel| channel.is_unopenable);
+        !is_unopenable && self.servers.get(&id.server).is_some_and(|server| server.may_open(id).is_ok())
     }
 
     /// Hands out a channel of this server that needs a request, each once until it changes or a request finishes.
@@ -155,8 +157,13 @@ impl Server {
             channel.forget_failures();
         }
         self.in_flight.insert(id.channel.clone());
-        let (generation, epoch, stale_answers) = (self.generation, channel.epoch, channel.stale_answers);
-        let ticket = Ticket { channel: id.clone(), generation, epoch, opens, stale_answers };
+        let ticket = Ticket {
+            channel: id.clone(),
+            generation: self.generation,
+            epoch: channel.epoch,
+            opens,
+            stale_answers: channel.stale_answers,
+        };
         if opens {
             Step::Open(ticket, open_params(channel, forced.and_then(|forced| forced.history)))
         } else {
@@ -188,12 +195,16 @@ impl Server {
         match &finished {
             Finished::Opened(result) => {
                 channel.wire = Wire::Open;
+                channel.is_unopenable = false;
                 if result.channel.as_ref().is_some_and(|answered| answered.direction == Some(Direction::Inbound)) {
                     channel.descriptor.direction = Some(Direction::Inbound);
+                    self.records.update(id, |known| known.is_inbound_only = true);
                 }
             }
             Finished::Closed => channel.wire = Wire::Closed,
             Finished::Failed(reason) | Finished::Substituted { reason, .. } => {
+                let was_asked = !matches!(answer, Answer::NotSent(_));
+                channel.is_unopenable |= channel.placeholder && ticket.opens && was_asked && channel.wire != Wire::Open;
                 if channel.wire == Wire::Closed && matches!(answer, Answer::Unanswered(_)) {
                     channel.wire = Wire::Unknown;
                 }

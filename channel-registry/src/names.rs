@@ -4,8 +4,10 @@ use std::fmt::Write;
 
 use crate::answer::clip;
 use crate::channel::ChannelRef;
+use crate::description::Description;
 use crate::gate::Refusal;
-use crate::index::{Kind, Matches, fold, qualified_token};
+use crate::index::{Kind, Matches, fold, mentioned_user, qualified_token};
+use crate::known::Status;
 use crate::registry::Registry;
 
 /// Why a name selects no channel. The text is for the model.
@@ -107,48 +109,82 @@ impl Registry {
             [only] => return Found::One(only),
             _ => return Found::Many(own.iter().copied().take(MAX_CANDIDATES).collect(), own.len()),
         }
-        match self.index.get(Kind::Id, name).or_else(|| scope.by_label.then(|| self.find_by_label(name)).flatten()) {
-            None => Found::Nothing,
-            Some(Matches::One(id)) => Found::One(id),
-            Some(Matches::Many(all)) => Found::Many(all.iter().take(MAX_CANDIDATES).collect(), all.len()),
+        let by_label = || scope.by_label.then(|| self.find_by_label(name)).flatten();
+        self.find_by(Kind::Id, name).or_else(by_label).unwrap_or(Found::Nothing)
+    }
+
+    fn find_by_label(&self, name: &str) -> Option<Found<'_>> {
+        if let Some(found) = self.find_by(Kind::PlatformId, name) {
+            return Some(found);
+        }
+        // A mention means a person. Falling through to labels could post private words in a room named like one.
+        if let Some(id) = mentioned_user(name) {
+            return self.find_by(Kind::RecipientId, id);
+        }
+        if let Some(person) = name.strip_prefix('@') {
+            return self.find_by(Kind::RecipientName, &person.to_lowercase());
+        }
+        let label = fold(name);
+        match self.find_by(Kind::Label, &label) {
+            Some(Found::One(id)) if self.gives_way_to_short_label(id, &label) => self.find_by(Kind::ShortLabel, &label),
+            None => self.find_by(Kind::ShortLabel, &label),
+            found => found,
         }
     }
 
-    fn find_by_label(&self, name: &str) -> Option<&Matches> {
-        let index = &self.index;
-        if let Some(matches) = index.get(Kind::Address, name) {
-            return Some(matches);
+    /// A thread once called `general` must not take that name from its server's `general (Town)` for ever.
+    fn gives_way_to_short_label(&self, id: &ChannelRef, label: &str) -> bool {
+        let is_old_push = self.get(id).is_some_and(|channel| channel.is_restored)
+            && self.record(id).is_some_and(|known| known.status == Status::Pushed);
+        let shortened = self.indexes.registered.get(Kind::ShortLabel, label);
+        is_old_push && shortened.is_some_and(|all| all.of_server(&id.server).next().is_some())
+    }
+
+    /// A remembered channel holds its name against other servers, but gives way to a registered channel of its own
+    /// server: it may have been deleted and made anew while the host was away.
+    fn find_by(&self, kind: Kind, name: &str) -> Option<Found<'_>> {
+        let registered = self.indexes.registered.get(kind, name);
+        let is_replaced = |id: &ChannelRef| registered.is_some_and(|all| all.of_server(&id.server).next().is_some());
+        let remembered = self.indexes.remembered.get(kind, name).into_iter().flat_map(Matches::iter);
+        let remembered: Vec<_> = remembered.filter(|id| !is_replaced(id)).collect();
+        let total = registered.map_or(0, Matches::len) + remembered.len();
+        let mut all = registered.into_iter().flat_map(Matches::iter).chain(remembered);
+        if total > 1 {
+            return Some(Found::Many(all.take(MAX_CANDIDATES).collect(), total));
         }
-        // A mention means a person. Falling through to labels could post private words in a room named like one.
-        if let Some(id) = name.strip_prefix("<@").and_then(|rest| rest.strip_suffix('>')) {
-            return index.get(Kind::RecipientId, id.strip_prefix('!').unwrap_or(id));
-        }
-        if let Some(person) = name.strip_prefix('@') {
-            return index.get(Kind::RecipientName, &person.to_lowercase());
-        }
-        let label = fold(name);
-        index.get(Kind::Label, &label).or_else(|| index.get(Kind::ShortLabel, &label))
+        all.next().map(Found::One)
+    }
+
+    /// The channel's description, if it is registered or its names are held for it.
+    fn named(&self, id: &ChannelRef) -> Option<&Description> {
+        self.servers.get(&id.server).filter(|server| server.holds_names(&id.channel))?.description(&id.channel)
     }
 
     fn token(&self, id: &ChannelRef, scope: Scope<'_>) -> Option<String> {
-        let label = format!("#{}", fold(&self.named(id)?.descriptor.label));
+        let label = format!("#{}", fold(&self.named(id)?.label));
         [id.channel.to_string(), qualified_token(id), label].into_iter().find(|token| {
             !token.contains(char::is_whitespace) && matches!(self.find(token, scope), Found::One(found) if found == id)
         })
     }
 
     fn candidate(&self, id: &ChannelRef, scope: Scope<'_>) -> Option<Candidate> {
-        let channel = self.named(id)?;
+        let description = self.named(id)?;
+        let inbound_only = match self.get(id) {
+            Some(channel) => channel.is_inbound_only(),
+            None => self.record(id)?.is_inbound_only,
+        };
         Some(Candidate {
             channel: id.clone(),
             name: self.token(id, scope),
-            label: clip(&channel.descriptor.label, MAX_QUOTED_CHARS),
-            inbound_only: channel.is_inbound_only(),
+            label: clip(&description.label, MAX_QUOTED_CHARS),
+            inbound_only,
         })
     }
 
     fn similar(&self, name: &str, scope: Scope<'_>) -> Vec<Candidate> {
-        self.index.similar(name, MAX_SIMILAR).iter().filter_map(|id| self.candidate(id, scope)).collect()
+        let mut similar = self.indexes.registered.similar(name, MAX_SIMILAR);
+        similar.extend(self.indexes.remembered.similar(name, MAX_SIMILAR - similar.len()));
+        similar.iter().filter_map(|id| self.candidate(id, scope)).collect()
     }
 }
 

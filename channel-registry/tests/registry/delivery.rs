@@ -74,6 +74,38 @@ fn speech_tries_a_failed_channel_afresh_and_never_ends_a_tune_out() {
 }
 
 #[test]
+fn a_placeholder_that_cannot_be_opened_takes_words_and_is_not_asked_again_until_it_is_described() {
+    let failures: [fn(&mut Registry, Ticket) -> Finished; 3] = [
+        |registry, ticket| registry.finish(ticket, error("no")),
+        |registry, ticket| registry.finish(ticket, Answer::Unanswered("timed out".into())),
+        |registry, ticket| answer(registry, ticket, json!({"channel": {"id": "first"}})),
+    ];
+    for fail in failures {
+        let mut registry = chat(json!([{"id": "first"}]));
+        registry.placeholder(&at("a"), None, None);
+        let (tentative, ticket) = speak(&mut registry);
+        fail(&mut registry, ticket);
+        assert!(registry.undo(tentative));
+        assert!(!is_open(&registry, "a") && !is_open(&registry, "first") && !registry.can_open(&at("a")));
+        registry.placeholder(&at("a"), Some("Renamed"), None);
+        assert!(matches!(registry.open_for_speech(&at("a"), "ada"), Ok(Opening::NotNeeded)));
+        assert_eq!((refusal(&registry, "a"), registry.decision(&at("a"))), (None, None));
+        update(&mut registry, json!({"id": "a"}));
+        assert!(matches!(registry.open_for_speech(&at("a"), "ada"), Ok(Opening::Decided(_))));
+    }
+}
+
+#[test]
+fn an_open_that_never_left_does_not_count_against_a_placeholder() {
+    let mut registry = chat(json!([]));
+    registry.placeholder(&at("a"), None, None);
+    let (tentative, ticket) = speak(&mut registry);
+    registry.finish(ticket, Answer::NotSent("the queue is full".into()));
+    assert!(registry.undo(tentative));
+    assert!(matches!(registry.open_for_speech(&at("a"), "ada"), Ok(Opening::Decided(_))));
+}
+
+#[test]
 fn a_declaration_at_any_wait_stops_the_words_and_leaves_the_channel_open() {
     for moment in ["during the open", "in the answer", "during the notice"] {
         let mut registry = chat(json!([{"id": "a"}]));

@@ -3,9 +3,11 @@
 mod delivery;
 mod gate;
 mod lifecycle;
+mod memory;
 mod model;
 mod names;
 mod outcomes;
+mod privacy;
 mod registration;
 mod support;
 mod world;

@@ -14,13 +14,16 @@ fn action() -> impl Strategy<Value = Action> {
         10 => (prop::bool::weighted(0.3), 0..2u8, 0..2u8)
             .prop_map(|(inbound, address, label)| Action::Register { inbound, address, label }),
         2 => Just(Action::Remove),
+        4 => any::<bool>().prop_map(|dm| Action::Push { dm }),
+        1 => Just(Action::MarkPrivate),
         5 => prop::option::weighted(0.4, missing).prop_map(|missing| Action::Grant { missing }),
         6 => any::<bool>().prop_map(|open| Action::Decide { open }),
         4 => Just(Action::Speak),
         14 => Just(Action::Step),
         6 => (0..4usize, reply).prop_map(|(which, reply)| Action::Answer { which, reply }),
         1 => Just(Action::Disconnect),
-        2 => Just(Action::Reconnect),
+        3 => Just(Action::Reconnect),
+        1 => Just(Action::Restart),
     ]
 }
 

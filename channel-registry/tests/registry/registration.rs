@@ -83,12 +83,6 @@ fn channels_outlast_a_disconnect_but_not_a_reconnect() {
     assert_eq!(registry.decision(&at("a")), Some(&by_agent(Desired::Open)));
 }
 
-fn reconnect(registry: &mut Registry) {
-    registry.disconnected("chat");
-    registry.connected("chat", Subscription::Manual);
-    registry.set_grant("chat", everything());
-}
-
 #[test]
 fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
     let general = json!({"id": "a", "label": "general", "address": {"channelId": "7"}});
@@ -105,11 +99,13 @@ fn a_name_does_not_pass_to_another_server_while_its_own_reconnects() {
     reconnect(&mut registry);
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
     update(&mut registry, json!({"id": "c"}));
+    assert_eq!(registry.resolve_speech("#general", &[]), Ok(at("a")));
+    remove(&mut registry, "a");
     assert_eq!(registry.resolve_speech("#general", &[]), Ok(ChannelRef::new("other", "b")));
 }
 
 #[test]
-fn a_channel_that_is_not_back_is_offered_as_a_choice_until_its_server_may_not_register() {
+fn a_channel_that_is_not_back_is_offered_as_a_choice_even_if_its_server_may_not_register() {
     let mut registry = chat(json!([{"id": "a"}]));
     connect(&mut registry, "other", json!([{"id": "a"}]));
     reconnect(&mut registry);
@@ -117,27 +113,26 @@ fn a_channel_that_is_not_back_is_offered_as_a_choice_until_its_server_may_not_re
     assert!(error.contains("chat:a") && error.contains("other:a"), "{error}");
     assert_eq!(registry.resolve("a", Some("chat"), &[]), Ok(at("a")));
     registry.set_grant("chat", without(mcpl_proto::Capability::ChannelsRegister));
-    assert_eq!(registry.resolve("a", None, &[]), Ok(ChannelRef::new("other", "a")));
+    assert!(matches!(registry.resolve("a", None, &[]), Err(NameError::Ambiguous { total: 2, .. })));
 }
 
 #[test]
 fn only_the_servers_own_word_lifts_an_inbound_declaration() {
     let ears = |id| json!({"id": id, "direction": "inbound"});
     let mut registry = chat(json!([ears("a"), ears("described"), ears("removed"), {"id": "b"}]));
-    registry.placeholder(&at("pushed"), None, None);
     let refusal_after_push = |registry: &mut Registry, id| {
         assert!(registry.placeholder(&at(id), None, None));
         refusal(registry, id)
     };
     reconnect(&mut registry);
-    assert!(registry.resolve_reading("pushed", &[]).is_err());
     assert_eq!(refusal_after_push(&mut registry, "a"), Some(Refusal::InboundOnly(at("a"))));
     assert_eq!(refusal_after_push(&mut registry, "b"), None);
     reconnect(&mut registry);
     registry.change("chat", descriptors(json!([{"id": "described"}])), &["removed".into()]);
     assert_eq!(refusal_after_push(&mut registry, "a"), Some(Refusal::InboundOnly(at("a"))));
     reconnect(&mut registry);
-    assert_eq!(["described", "removed"].map(|id| refusal_after_push(&mut registry, id)), [None, None]);
+    assert_eq!(refusal_after_push(&mut registry, "described"), None);
+    assert_eq!(refusal_after_push(&mut registry, "removed"), Some(Refusal::InboundOnly(at("removed"))));
 }
 
 #[test]
@@ -151,21 +146,6 @@ fn an_early_registration_lifts_an_inbound_declaration_only_if_the_grant_covers_i
         assert!(registry.placeholder(&at("a"), None, None) && registry.placeholder(&at("b"), None, None));
         assert_eq!(["a", "b"].map(|id| refusal(&registry, id).is_none()), [is_lifted, false]);
     }
-}
-
-#[test]
-fn old_declarations_are_kept_up_to_the_limit_on_channels_and_the_latest_always() {
-    let ears = |id: String| json!({"id": id, "direction": "inbound"});
-    let mut registry = chat((0..MAX_CHANNELS).map(|at| ears(at.to_string())).collect());
-    let is_refused_after_push =
-        |registry: &mut Registry, id| registry.placeholder(&at(id), None, None) && refusal(registry, id).is_some();
-    reconnect(&mut registry);
-    update(&mut registry, json!({"id": "plain"}));
-    reconnect(&mut registry);
-    assert!(is_refused_after_push(&mut registry, "0"));
-    update(&mut registry, ears("latest".into()));
-    (0..2).for_each(|_| reconnect(&mut registry));
-    assert_eq!(["1", "latest"].map(|id| is_refused_after_push(&mut registry, id)), [false, true]);
 }
 
 #[test]

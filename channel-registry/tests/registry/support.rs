@@ -1,5 +1,7 @@
 //! Short ways to drive a registry.
 
+use std::collections::BTreeMap;
+
 use channel_registry::*;
 use mcpl_proto::{Capability, ChannelDescriptor, Grant, RpcError};
 use serde_json::{Value, json};
@@ -18,6 +20,36 @@ pub fn connect(registry: &mut Registry, server: &str, channels: Value) -> Genera
     registry.set_grant(server, everything());
     registry.register(server, descriptors(channels));
     generation
+}
+
+pub fn reconnect(registry: &mut Registry) {
+    registry.disconnected("chat");
+    registry.connected("chat", Subscription::Manual);
+    registry.set_grant("chat", everything());
+}
+
+/// Records as a host stores them.
+#[derive(Default)]
+pub struct Disk(BTreeMap<ChannelRef, String>);
+
+impl Disk {
+    pub fn save(&mut self, registry: &mut Registry) {
+        for (id, known) in registry.take_changed() {
+            match known {
+                Some(known) => self.0.insert(id, serde_json::to_string(&known).unwrap()),
+                None => self.0.remove(&id),
+            };
+        }
+    }
+
+    /// Replaces the registry by a new one that has only the stored records.
+    pub fn restart(&mut self, registry: &mut Registry) {
+        self.save(registry);
+        *registry = Registry::default();
+        for (id, stored) in &self.0 {
+            registry.remember(id, serde_json::from_str(stored).unwrap());
+        }
+    }
 }
 
 pub fn everything() -> Grant {

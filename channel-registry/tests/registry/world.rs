@@ -15,6 +15,8 @@ const IDS: [&str; 3] = ["a", "b", "c"];
 pub enum Action {
     Register { inbound: bool, address: u8, label: u8 },
     Remove,
+    Push { dm: bool },
+    MarkPrivate,
     Grant { missing: Option<Capability> },
     Decide { open: bool },
     Speak,
@@ -22,6 +24,7 @@ pub enum Action {
     Answer { which: usize, reply: Reply },
     Disconnect,
     Reconnect,
+    Restart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,12 +60,25 @@ struct Connection {
     number: usize,
 }
 
-struct Described {
+/// A registered channel or a placeholder.
+struct Live {
     inbound: bool,
-    address: u8,
+    address: Option<u8>,
+    placeholder: bool,
+    unopenable: bool,
     /// When it got its present registration and target.
     since: usize,
     confirmed_open: bool,
+}
+
+/// What should outlast a connection.
+#[derive(Default)]
+struct Memory {
+    holds_names: bool,
+    described: bool,
+    inbound: bool,
+    private: bool,
+    address: Option<u8>,
 }
 
 struct Request {
@@ -77,9 +93,11 @@ struct World {
     registry: Registry,
     now: usize,
     connections: BTreeMap<String, Connection>,
-    channels: BTreeMap<ChannelRef, Described>,
-    /// The names that are held through a reconnect: those that a grant has covered.
-    held: BTreeSet<ChannelRef>,
+    disk: Disk,
+    channels: BTreeMap<ChannelRef, Live>,
+    memories: BTreeMap<ChannelRef, Memory>,
+    /// The removals that wait for their connection's first grant.
+    early_removals: BTreeSet<ChannelRef>,
     wanted_open: BTreeMap<ChannelRef, bool>,
     requests: Vec<Request>,
 }
@@ -98,94 +116,176 @@ impl World {
     }
 
     fn takes_words(&self, id: &ChannelRef) -> bool {
-        self.channels.get(id).is_some_and(|channel| !channel.inbound) && self.allows(id, Capability::ChannelsRegister)
+        let is_covered = |channel: &Live| channel.placeholder || self.allows(id, Capability::ChannelsRegister);
+        self.channels.get(id).is_some_and(|channel| !channel.inbound && is_covered(channel))
     }
 
-    fn forget(&mut self, id: &ChannelRef) {
+    fn memory(&mut self, id: &ChannelRef) -> &mut Memory {
+        self.memories.entry(id.clone()).or_default()
+    }
+
+    /// Whether the channel's server is connected, and has had no grant yet.
+    fn is_early(&mut self, id: &ChannelRef) -> bool {
+        self.connection(id).online && self.connection(id).grant.is_none()
+    }
+
+    fn unregister_all(&mut self, id: &ChannelRef) {
         self.channels.retain(|other, _| other.server != id.server);
+        self.early_removals.retain(|other| other.server != id.server);
     }
 
-    fn hold_only_registered(&mut self, id: &ChannelRef) {
-        self.held.retain(|other| other.server != id.server);
-        self.held.extend(self.channels.keys().filter(|other| other.server == id.server).cloned());
+    fn remember_description(&mut self, id: &ChannelRef) {
+        let Live { inbound, address, .. } = self.channels[id];
+        let memory = self.memory(id);
+        *memory = Memory { holds_names: true, described: true, inbound, address, ..*memory };
+    }
+
+    fn remember_removal(&mut self, id: &ChannelRef) {
+        let memory = self.memory(id);
+        memory.holds_names = false;
+        memory.described = false;
+        if !memory.private && !memory.inbound {
+            memory.address = None;
+        }
+    }
+
+    fn add_placeholder(&mut self, id: &ChannelRef) {
+        let memory = self.memory(id);
+        memory.holds_names = true;
+        let Memory { inbound, address, .. } = *memory;
+        let channel =
+            Live { inbound, address, placeholder: true, unopenable: false, since: self.now, confirmed_open: false };
+        self.channels.insert(id.clone(), channel);
     }
 
     fn apply(&mut self, id: &ChannelRef, action: Action) {
         self.now += 1;
-        let (server, now) = (&*id.server, self.now);
-        let online = self.connection(id).online;
-        let early = online && self.connection(id).grant.is_none();
-        let may_register = early || self.allows(id, Capability::ChannelsRegister);
-        let changes = may_register && !early && matches!(action, Action::Register { .. } | Action::Remove);
         match action {
-            Action::Register { inbound, address, label } => {
-                let descriptor = json!([{
-                    "id": id.channel, "address": address, "label": format!("room{label}"),
-                    "direction": inbound.then_some("inbound"), "capabilities": {"streaming": {"speculative": true}},
-                }]);
-                let result = self.registry.register(server, descriptors(descriptor)).result;
-                assert_eq!(result.results[0].accepted, may_register);
-                if may_register {
-                    let same = self.channels.remove(id).filter(|old| old.address == address);
-                    let (since, confirmed_open) = same.map_or((now, false), |old| (old.since, old.confirmed_open));
-                    self.channels.insert(id.clone(), Described { inbound, address, since, confirmed_open });
-                }
+            Action::Register { inbound, address, label } => self.register(id, inbound, address, label),
+            Action::Remove => self.remove(id),
+            Action::Push { dm } => self.push(id, dm),
+            Action::MarkPrivate => {
+                self.registry.mark_private(id);
+                self.memory(id).private = true;
             }
-            Action::Remove => {
-                self.registry.change(server, [], &[id.channel.to_string()]);
-                if may_register {
-                    self.channels.remove(id);
-                    self.held.remove(id);
-                }
-            }
-            Action::Grant { missing } => {
-                let grant = missing.map_or_else(everything, without);
-                self.registry.set_grant(server, grant.clone());
-                let is_denied = online && !grant.allows(Capability::ChannelsRegister);
-                if early && is_denied {
-                    self.forget(id);
-                }
-                if is_denied || early && self.channels.keys().any(|other| other.server == id.server) {
-                    self.hold_only_registered(id);
-                }
-                self.connection(id).grant = online.then_some(grant);
-            }
+            Action::Grant { missing } => self.grant(id, missing.map_or_else(everything, without)),
             Action::Decide { open } => {
                 self.registry.decide(id, by_agent(if open { Desired::Open } else { Desired::Closed }));
                 self.wanted_open.insert(id.clone(), open);
             }
-            Action::Speak => {
-                let passes = self.takes_words(id) && self.allows(id, Capability::ChannelsPublish);
-                let decides = passes && self.allows(id, Capability::ChannelsLifecycle) && !self.wants_open(id);
-                let opening = self.registry.open_for_speech(id, "ada");
-                assert_eq!((opening.is_ok(), matches!(opening, Ok(Opening::Decided(_)))), (passes, decides));
-                self.wanted_open.extend(decides.then(|| (id.clone(), true)));
-            }
+            Action::Speak => self.speak(id),
             Action::Step => self.step(id),
             Action::Answer { .. } if self.requests.is_empty() => {}
             Action::Answer { which, reply } => {
                 let request = self.requests.remove(which % self.requests.len());
                 self.answer(request, reply);
             }
-            Action::Disconnect => {
-                self.registry.disconnected(server);
-                *self.connection(id) = Connection::default();
-                if early {
-                    self.forget(id);
-                }
-                self.channels
-                    .iter_mut()
-                    .for_each(|(other, channel)| channel.confirmed_open &= other.server != id.server);
-            }
+            Action::Disconnect => self.disconnect(id),
             Action::Reconnect => {
-                self.registry.connected(server, Subscription::Manual);
-                *self.connection(id) = Connection { online: true, grant: None, number: now };
-                self.forget(id);
+                self.registry.connected(&id.server, Subscription::Manual);
+                *self.connection(id) = Connection { online: true, grant: None, number: self.now };
+                self.unregister_all(id);
+            }
+            Action::Restart => self.restart(),
+        }
+        self.disk.save(&mut self.registry);
+    }
+
+    fn register(&mut self, id: &ChannelRef, inbound: bool, address: u8, label: u8) {
+        let descriptor = json!([{
+            "id": id.channel, "type": id.server, "address": address, "label": format!("room{label}"),
+            "direction": inbound.then_some("inbound"), "capabilities": {"streaming": {"speculative": true}},
+        }]);
+        let result = self.registry.register(&id.server, descriptors(descriptor)).result;
+        let is_granted = self.allows(id, Capability::ChannelsRegister);
+        assert_eq!(result.results[0].accepted, is_granted || self.is_early(id));
+        if result.results[0].accepted {
+            let address = Some(address);
+            let same = self.channels.remove(id).filter(|old| old.address == address);
+            let since = same.as_ref().map_or(self.now, |old| old.since);
+            let confirmed_open = same.is_some_and(|old| old.confirmed_open);
+            let channel = Live { inbound, address, placeholder: false, unopenable: false, since, confirmed_open };
+            self.channels.insert(id.clone(), channel);
+        }
+        if is_granted {
+            self.remember_description(id);
+        }
+    }
+
+    fn remove(&mut self, id: &ChannelRef) {
+        self.registry.change(&id.server, [], &[id.channel.to_string()]);
+        if self.is_early(id) {
+            self.channels.remove(id);
+            self.early_removals.insert(id.clone());
+        } else if self.allows(id, Capability::ChannelsRegister) {
+            self.channels.remove(id);
+            self.remember_removal(id);
+        }
+    }
+
+    fn push(&mut self, id: &ChannelRef, dm: bool) {
+        let person = mcpl_proto::Author { id: "42".into(), name: "Bo".into() };
+        let has_grant = self.connection(id).grant.is_some();
+        let adds = has_grant && !self.channels.contains_key(id);
+        assert_eq!(self.registry.placeholder(id, None, dm.then_some(&person)), adds);
+        self.memory(id).private |= dm && has_grant;
+        if adds {
+            self.add_placeholder(id);
+        }
+    }
+
+    fn grant(&mut self, id: &ChannelRef, grant: Grant) {
+        self.registry.set_grant(&id.server, grant.clone());
+        if self.is_early(id) {
+            if !grant.allows(Capability::ChannelsRegister) {
+                self.unregister_all(id);
+            }
+            for id in all().filter(|other| other.server == id.server) {
+                let was_removed = self.early_removals.remove(&id);
+                if self.channels.contains_key(&id) {
+                    self.remember_description(&id);
+                } else if was_removed {
+                    self.remember_removal(&id);
+                } else if self.memory(&id).holds_names && !self.memory(&id).described {
+                    self.add_placeholder(&id);
+                }
             }
         }
-        if changes {
-            self.hold_only_registered(id);
+        let connection = self.connection(id);
+        connection.grant = connection.online.then_some(grant);
+    }
+
+    fn speak(&mut self, id: &ChannelRef) {
+        let passes = self.takes_words(id) && self.allows(id, Capability::ChannelsPublish);
+        let can_open = passes && self.allows(id, Capability::ChannelsLifecycle) && !self.channels[id].unopenable;
+        let decides = can_open && !self.wants_open(id);
+        let opening = self.registry.open_for_speech(id, "ada");
+        assert_eq!((opening.is_ok(), matches!(opening, Ok(Opening::Decided(_)))), (passes, decides));
+        if decides {
+            self.wanted_open.insert(id.clone(), true);
         }
+    }
+
+    fn disconnect(&mut self, id: &ChannelRef) {
+        self.registry.disconnected(&id.server);
+        if self.is_early(id) {
+            self.unregister_all(id);
+        }
+        *self.connection(id) = Connection::default();
+        for (other, channel) in &mut self.channels {
+            channel.confirmed_open &= other.server != id.server;
+        }
+    }
+
+    fn restart(&mut self) {
+        self.disk.restart(&mut self.registry);
+        for (id, &open) in &self.wanted_open {
+            self.registry.restore(id, by_agent(if open { Desired::Open } else { Desired::Closed }));
+        }
+        self.connections.clear();
+        self.channels.clear();
+        self.early_removals.clear();
+        self.requests.clear();
     }
 
     fn step(&mut self, id: &ChannelRef) {
@@ -195,7 +295,7 @@ impl World {
         assert_eq!(matches!(step, Step::Busy), busy);
         let (ticket, opens) = match step {
             Step::Open(ticket, params) => {
-                assert_eq!(params.address, Some(json!(self.channels[id].address)));
+                assert_eq!(params.address, self.channels[id].address.map(|address| json!(address)));
                 (ticket, true)
             }
             Step::Close(ticket) => (ticket, false),
@@ -217,13 +317,16 @@ impl World {
             Reply::Error => self.registry.finish(ticket, error("no")),
             Reply::Silence => self.registry.finish(ticket, Answer::Unanswered("timed out".into())),
         };
-        let counts =
-            opens && self.connection(&id).number == connection && matches!(reply, Reply::Plain | Reply::Inbound);
-        let opened = self.channels.get_mut(&id).filter(|channel| counts && channel.since <= sent);
-        assert_eq!(matches!(finished, Finished::Opened(_)), opened.is_some());
-        if let Some(channel) = opened {
-            channel.confirmed_open = true;
-            channel.inbound |= reply == Reply::Inbound;
+        let is_current = opens && self.connection(&id).number == connection;
+        let succeeds = matches!(reply, Reply::Plain | Reply::Inbound);
+        let channel = self.channels.get_mut(&id).filter(|channel| is_current && channel.since <= sent);
+        assert_eq!(matches!(finished, Finished::Opened(_)), succeeds && channel.is_some());
+        let Some(channel) = channel else { return };
+        channel.confirmed_open |= succeeds;
+        channel.unopenable = channel.placeholder && !succeeds;
+        if reply == Reply::Inbound {
+            channel.inbound = true;
+            self.memory(&id).inbound = true;
         }
     }
 
@@ -232,9 +335,12 @@ impl World {
         let channel = self.channels.get(id);
         for purpose in USES {
             let words = self.takes_words(id);
+            let is_described = channel.is_some_and(|channel| !channel.placeholder);
             let expected = match purpose {
                 Use::Publish => words && self.allows(id, ChannelsPublish),
-                Use::EarlySpeech => words && self.allows(id, ChannelsPublish) && self.allows(id, ChannelsStreaming),
+                Use::EarlySpeech => {
+                    words && is_described && self.allows(id, ChannelsPublish) && self.allows(id, ChannelsStreaming)
+                }
                 Use::Stream => words && self.allows(id, ChannelsStreaming),
                 Use::Cancel => self.allows(id, ChannelsStreaming),
                 Use::Typing => channel.is_some() && self.allows(id, ChannelsTyping),
@@ -244,7 +350,13 @@ impl World {
         }
         let open = channel.map(|channel| channel.confirmed_open && self.wants_open(id));
         assert_eq!(self.registry.get(id).map(Channel::is_open), open, "{id}");
-        let is_named = |id: &ChannelRef| self.channels.contains_key(id) || self.held.contains(id);
+        let is_private = self.memories.get(id).is_some_and(|memory| memory.private);
+        assert_eq!(self.registry.privacy(id).is_some_and(|privacy| privacy.is_private), is_private, "{id}");
+        let is_held = |id: &ChannelRef| self.memories.get(id).is_some_and(|memory| memory.holds_names);
+        let is_named = |id: &ChannelRef| self.channels.contains_key(id) || is_held(id);
+        let is_known = self.registry.known(&id.server).any(|known| known == id);
+        assert!(is_known || !is_named(id) && !is_private);
+        assert_eq!(self.registry.named_by(&id.server, &id.to_string()), Vec::from_iter(is_known.then(|| id.clone())));
         let named = self.registry.name_of(id).map(|name| self.registry.resolve_reading(&name, &[]).unwrap());
         assert_eq!(named.as_ref(), is_named(id).then_some(id));
         let holders = all().filter(|other| other.channel == id.channel && is_named(other)).count();

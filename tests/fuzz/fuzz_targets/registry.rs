@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn action(input: &mut Unstructured) -> Result<Action> {
-    Ok(match input.int_in_range(0..=8)? {
+    Ok(match input.int_in_range(0..=11)? {
         0 => Action::Register {
             inbound: input.arbitrary()?,
             address: input.int_in_range(0..=1)?,
@@ -32,6 +32,9 @@ fn action(input: &mut Unstructured) -> Result<Action> {
         5 => Action::Step,
         6 => Action::Answer { which: input.int_in_range(0..=3)?, reply: *input.choose(&Reply::ALL)? },
         7 => Action::Disconnect,
+        8 => Action::Push { dm: input.arbitrary()? },
+        9 => Action::MarkPrivate,
+        10 => Action::Restart,
         _ => Action::Reconnect,
     })
 }
