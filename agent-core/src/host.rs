@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpl_transport::Connection;
+use mcpl_transport::{Connection, HostInfo};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -22,8 +22,8 @@ use crate::server::lifecycle;
 use crate::server::{ServerSetup, serve};
 use crate::store::{Store, StoreError};
 
-/// How long connections get to close after the agents have stopped.
-const CLOSE_BOUND: Duration = Duration::from_millis(1500);
+/// The least time that connections get to close after the agents have stopped.
+const MIN_CLOSE_TIME: Duration = Duration::from_millis(1500);
 /// Enough that the store never waits for its next read.
 const LOADS_AT_ONCE: usize = 64;
 
@@ -85,7 +85,7 @@ impl Host {
         let (closing, mut controls, mut tasks) = (watch::Sender::new(()), HashMap::new(), Vec::new());
         for ServerConfig { spec, subscription, .. } in servers {
             let (id, request_timeout) = (Arc::<str>::from(spec.id.as_str()), spec.request_timeout);
-            let connection = Connection::new(spec);
+            let connection = Connection::for_host(spec, host_info());
             controls.insert(id.clone(), connection.control());
             tasks.push(serve(
                 hub.clone(),
@@ -118,9 +118,13 @@ impl Host {
     /// The wait ends at `bound`, else at each request's own deadline. The next run takes up whatever was unfinished.
     pub async fn stop(mut self, bound: Option<Duration>) {
         self.handle.hub.run_state.send_replace(RunState::Stopping);
-        finish(&mut self.handle.hub.take_tasks(), bound.unwrap_or(Duration::MAX)).await;
+        let bound = bound.unwrap_or(Duration::MAX);
+        let began = tokio::time::Instant::now();
+        finish(&mut self.handle.hub.take_tasks(), bound).await;
         self.closing.send_replace(());
-        finish(&mut self.servers, CLOSE_BOUND).await;
+        // What the agents left of the time goes to servers that are saving their work.
+        let close_time = bound.saturating_sub(began.elapsed()).clamp(MIN_CLOSE_TIME, Connection::MAX_CLOSE_TIME);
+        finish(&mut self.servers, close_time).await;
     }
 }
 
@@ -188,6 +192,14 @@ fn load_state(
         state.agents.push(Arc::new(Port::new(config, store.clone(), key)));
     }
     Ok(state)
+}
+
+fn host_info() -> HostInfo {
+    HostInfo {
+        name: "mcpl-host".to_owned(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        enabled_capabilities_setting: "this server's enabledCapabilities".to_owned(),
+    }
 }
 
 async fn finish(tasks: &mut JoinSet<()>, bound: Duration) {

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::json::repair;
 use crate::outline::Outline;
 use crate::{Fault, Frame, MAX_DEPTH, MAX_ENTRIES, MAX_FRAME_BYTES, MAX_OBJECTS};
 
@@ -29,7 +30,7 @@ impl Decoder {
 
     /// Takes a whole WebSocket message: one JSON value, or several lines.
     pub fn push_message(&mut self, message: &[u8]) {
-        if memchr::memchr(b'\n', message).is_some() && serde_json::from_slice::<IgnoredAny>(message).is_err() {
+        if memchr::memchr(b'\n', message).is_some() && !is_one_value(message) {
             self.push(message);
             self.end_line();
         } else {
@@ -83,10 +84,14 @@ impl Decoder {
     }
 }
 
+fn is_one_value(message: &[u8]) -> bool {
+    crate::read_json::<IgnoredAny>(&String::from_utf8_lossy(message)).is_ok()
+}
+
 /// Gives `found` the frames in one line: one, or the members of a batch.
 fn parse(line: &[u8], mut found: impl FnMut(Frame)) {
     let text = std::str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
-    let text = replace_lone_surrogates(text.trim_start_matches('\u{feff}').trim());
+    let text = repair(text.trim_start_matches('\u{feff}').trim());
     let count = match text.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(&text)) {
         Some(Ok(batch)) => batch.into_iter().filter_map(|member| Frame::parse(member.get())).map(&mut found).count(),
         _ => Frame::parse(&text).into_iter().map(&mut found).count(),
@@ -94,25 +99,6 @@ fn parse(line: &[u8], mut found: impl FnMut(Frame)) {
     if count == 0 {
         found(Frame::Noise(format!("{text:.200}")));
     }
-}
-
-/// JavaScript writes half of a surrogate pair when it cuts a string, and serde refuses that.
-fn replace_lone_surrogates(text: &str) -> Cow<'_, str> {
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut repaired = Cow::Borrowed(text);
-    let mut next = 0;
-    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
-        if at < next {
-            continue;
-        }
-        next = at + 2;
-        match unit(at) {
-            Some(0xD800..=0xDBFF) if matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) => next = at + 12,
-            Some(0xD800..=0xDFFF) => repaired.to_mut().replace_range(at..at + 6, "\\ufffd"),
-            _ => {}
-        }
-    }
-    repaired
 }
 
 fn too_complex(line: &[u8]) -> Option<(Outline, Fault)> {

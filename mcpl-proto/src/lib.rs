@@ -16,6 +16,7 @@ mod frame;
 mod grant;
 mod impact;
 mod inference;
+mod json;
 mod lenient;
 mod manifest;
 mod outline;
@@ -26,4 +27,4 @@ mod tools;
 mod uri;
 
 pub use {capability::*, channels::*, content::*, decoder::*, digest::*, error::*, frame::*, grant::*};
-pub use {impact::*, inference::*, manifest::*, policy::*, session::*, tags::*, tools::*, uri::*};
+pub use {impact::*, inference::*, json::read_json, manifest::*, policy::*, session::*, tags::*, tools::*, uri::*};

@@ -6,8 +6,8 @@ use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::debt::{Debt, Debts};
-use crate::link::{Eagerness, Reader};
+use crate::inflight::{InflightBytes, Reservation};
+use crate::link::Reader;
 use crate::outbox::Outbox;
 use crate::peer::Outcome;
 use crate::{RequestError, Why};
@@ -20,11 +20,14 @@ pub struct Inbound {
     reader: Reader,
     decoder: Decoder,
     outbox: Arc<Outbox>,
-    /// Answers whose waiters wake once every frame already read has been handed over.
+    /// Answers that are held back until every frame that was read with them has been handed over.
     answers: Vec<(u64, Outcome)>,
-    debts: Arc<Debts>,
-    eagerness: Eagerness,
+    inflight: Arc<InflightBytes>,
+    /// Each [`Responder`] holds a clone, so that they can be counted.
+    responders: Arc<()>,
+    answers_read: u64,
     calls_in_a_row: usize,
+    /// Why the link ended, once it has.
     end: Option<String>,
 }
 
@@ -57,18 +60,20 @@ pub enum Incoming {
 pub struct Responder {
     id: Option<Box<RawValue>>,
     outbox: Arc<Outbox>,
-    debt: Option<Debt>,
+    reservation: Option<Reservation>,
+    _counted: Arc<()>,
 }
 
 impl Inbound {
-    pub(crate) fn new(reader: Reader, eagerness: Eagerness, outbox: Arc<Outbox>) -> Self {
+    pub(crate) fn new(reader: Reader, outbox: Arc<Outbox>) -> Self {
         Self {
             reader,
             decoder: Decoder::default(),
             outbox,
             answers: Vec::new(),
-            debts: Arc::default(),
-            eagerness,
+            inflight: Arc::default(),
+            responders: Arc::default(),
+            answers_read: 0,
             calls_in_a_row: 0,
             end: None,
         }
@@ -76,7 +81,8 @@ impl Inbound {
 
     /// The next item, or `None` once the link has ended. Cancelling this loses nothing.
     ///
-    /// A waiting request wakes only when the owner has come back for more after the last frame already read.
+    /// A request gets its answer only after the caller has taken every frame that was read together with that answer,
+    /// and has called this again. So whoever awaits an answer sees the effects of those frames.
     pub async fn next(&mut self) -> Option<Incoming> {
         if self.calls_in_a_row == CALLS_PER_WRITE {
             self.calls_in_a_row = 0;
@@ -95,8 +101,8 @@ impl Inbound {
                 return None;
             }
             let read = async {
-                self.debts.below_limit().await;
-                self.eagerness.wait(self.reader.read(&mut self.decoder)).await
+                self.inflight.below_limit().await;
+                self.reader.read(&mut self.decoder).await
             };
             // A peer that is always readable must not starve the writer or other connections.
             tokio::task::consume_budget().await;
@@ -121,6 +127,16 @@ impl Inbound {
         exit.or(self.end.take()).unwrap_or_else(|| "the connection was closed".to_owned())
     }
 
+    /// How many answers the other side has sent, awaited or not.
+    pub(crate) fn answers_read(&self) -> u64 {
+        self.answers_read
+    }
+
+    /// Whether this side is still working on one of the other side's calls.
+    pub(crate) fn has_unanswered_calls(&self) -> bool {
+        Arc::strong_count(&self.responders) > 1
+    }
+
     fn accept(&mut self, frame: Frame) -> Option<Incoming> {
         let (id, outcome) = match frame {
             Frame::Call { id, method, params } => {
@@ -136,6 +152,7 @@ impl Inbound {
             Frame::Response { id, outcome } => (id, outcome.map_err(RequestError::Rejected)),
             Frame::BadResponse { id, fault } => (id, Err(RequestError::Unanswered(Why::Frame(fault)))),
         };
+        self.answers_read += 1;
         match id {
             Some(id) if self.outbox.awaits(id) => self.answers.push((id, outcome)),
             _ => return Some(Incoming::Answer { id, outcome }),
@@ -144,8 +161,8 @@ impl Inbound {
     }
 
     fn responder(&self, id: Option<Box<RawValue>>, bytes: usize) -> Responder {
-        let debt = self.debts.incur(bytes + id.as_ref().map_or(0, |id| id.get().len()));
-        Responder { id, outbox: self.outbox.clone(), debt: Some(debt) }
+        let reservation = self.inflight.reserve(bytes + id.as_ref().map_or(0, |id| id.get().len()));
+        Responder { id, outbox: self.outbox.clone(), reservation: Some(reservation), _counted: self.responders.clone() }
     }
 
     fn wake_waiters(&mut self) {
@@ -177,18 +194,19 @@ impl Responder {
         self.answer::<()>(Err(&error));
     }
 
-    /// This call's share of the connection's debts.
-    pub(crate) fn weight(&self) -> usize {
-        self.debt.as_ref().map_or(0, |debt| debt.bytes)
+    /// How much this call counts towards the connection's limit on calls in flight.
+    pub(crate) fn inflight_bytes(&self) -> usize {
+        self.reservation.as_ref().map_or(0, Reservation::bytes)
     }
 
     fn answer<T: Serialize + ?Sized>(&mut self, outcome: Result<&T, &RpcError>) {
-        let (Some(id), Some(mut debt)) = (self.id.take(), self.debt.take()) else { return };
+        let Some(id) = self.id.take() else { return };
+        let Some(mut reservation) = self.reservation.take() else { return };
         let unsendable = |fault| RpcError::new(code::INTERNAL_ERROR, format!("The answer was not sent: {fault}"));
         let line = encode_response(&id, outcome).or_else(|fault| encode_response::<()>(&id, Err(&unsendable(fault))));
         if let Ok(line) = line {
-            debt.raise_to(line.len());
-            self.outbox.send_answer(line, debt);
+            reservation.grow_to(line.len());
+            self.outbox.send_answer(line, reservation);
         }
     }
 }

@@ -2,16 +2,16 @@
 #![doc = concat!("```\n", include_str!("../examples/connect.rs"), "```")]
 #![deny(missing_docs)]
 
-mod debt;
 mod host;
 mod inbound;
+mod inflight;
 mod link;
 mod outbox;
 mod peer;
 mod secrets;
 mod server;
 
-pub use host::{Call, Connection, Control, Endpoint, Event, Reconnect, ServerSpec, Token};
+pub use host::{Call, Connection, Control, Endpoint, Event, HostInfo, Reconnect, ServerSpec, Token};
 pub use inbound::{Inbound, Incoming, Responder};
 pub use link::Link;
 pub use mcpl_proto;

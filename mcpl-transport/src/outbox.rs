@@ -10,7 +10,7 @@ use mcpl_proto::Fault;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::debt::Debt;
+use crate::inflight::Reservation;
 use crate::link::Writer;
 use crate::peer::Outcome;
 use crate::{RequestError, Why};
@@ -19,8 +19,9 @@ pub(crate) const QUEUE_FRAMES: usize = 256;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Outbox {
-    /// Closed, under the lock, once no more requests or notifications are taken.
-    pub room: Arc<Semaphore>,
+    /// One permit for each free place in the queue. It is closed when no more requests or notifications are taken, and
+    /// only while `state` is locked, so that nothing can be queued afterwards.
+    pub capacity: Arc<Semaphore>,
     state: Mutex<State>,
     queued: Notify,
     phase: watch::Sender<Phase>,
@@ -36,8 +37,8 @@ struct State {
 struct Queued {
     line: String,
     request: Option<u64>,
-    _room: Option<OwnedSemaphorePermit>,
-    _debt: Option<Debt>,
+    _permit: Option<OwnedSemaphorePermit>,
+    _reservation: Option<Reservation>,
 }
 
 struct Waiter {
@@ -56,7 +57,7 @@ enum Phase {
 impl Outbox {
     pub fn start(writer: Writer) -> Arc<Self> {
         let outbox = Arc::new(Self {
-            room: Arc::new(Semaphore::new(QUEUE_FRAMES)),
+            capacity: Arc::new(Semaphore::new(QUEUE_FRAMES)),
             state: Mutex::default(),
             queued: Notify::new(),
             phase: watch::Sender::new(Phase::Open),
@@ -70,12 +71,12 @@ impl Outbox {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// Queues a frame that no waiter follows.
-    pub fn send(&self, line: Result<String, Fault>, room: Option<OwnedSemaphorePermit>) {
+    /// Queues a frame for which no [`crate::Pending`] waits.
+    pub fn send(&self, line: Result<String, Fault>, permit: Option<OwnedSemaphorePermit>) {
         let Ok(line) = line.inspect_err(|fault| tracing::warn!("a frame was not sent: {fault}")) else { return };
         let mut state = self.lock();
-        if !self.room.is_closed() {
-            self.push(&mut state, Queued { line, request: None, _room: room, _debt: None });
+        if !self.capacity.is_closed() {
+            self.push(&mut state, Queued { line, request: None, _permit: permit, _reservation: None });
         }
     }
 
@@ -84,27 +85,30 @@ impl Outbox {
         id: u64,
         line: Result<String, Fault>,
         deadline: Instant,
-        room: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
     ) -> oneshot::Receiver<Outcome> {
         let (answer, receiver) = oneshot::channel();
         let waiter = Waiter { answer, deadline, is_written: false };
         let mut state = self.lock();
+        if self.capacity.is_closed() {
+            waiter.fail(Why::Disconnected);
+            return receiver;
+        }
         match line {
-            _ if self.room.is_closed() => waiter.fail(Why::Disconnected),
             Err(fault) => waiter.fail(Why::Frame(fault)),
             Ok(line) => {
                 state.waiters.insert(id, waiter);
-                self.push(&mut state, Queued { line, request: Some(id), _room: Some(room), _debt: None });
+                self.push(&mut state, Queued { line, request: Some(id), _permit: Some(permit), _reservation: None });
             }
         }
         receiver
     }
 
-    /// Answers need no room, and still go out after the other side has stopped sending.
-    pub fn send_answer(&self, line: String, debt: Debt) {
+    /// Answers need no free place, and still go out after the other side has stopped sending.
+    pub fn send_answer(&self, line: String, reservation: Reservation) {
         let mut state = self.lock();
         if *self.phase.borrow() != Phase::Closed {
-            self.push(&mut state, Queued { line, request: None, _room: None, _debt: Some(debt) });
+            self.push(&mut state, Queued { line, request: None, _permit: None, _reservation: Some(reservation) });
         }
     }
 
@@ -132,14 +136,14 @@ impl Outbox {
     /// Fails every request, since no answer can come any more.
     pub fn disconnect(&self) {
         let mut state = self.lock();
-        self.room.close();
+        self.capacity.close();
         state.queue.retain(|queued| queued.request.is_none());
         state.waiters.drain().for_each(|(_, waiter)| waiter.fail(Why::Disconnected));
     }
 
     pub fn begin_close(&self) {
         let _state = self.lock();
-        self.room.close();
+        self.capacity.close();
         self.phase.send_modify(|phase| *phase = Phase::Closing.max(*phase));
         self.queued.notify_one();
     }
@@ -154,7 +158,7 @@ impl Outbox {
     }
 
     async fn run_writer(self: Arc<Self>, mut writer: Writer) {
-        let patience = async {
+        let out_of_time = async {
             self.reached(Phase::Closing).await;
             sleep(CLOSE_TIMEOUT).await;
         };
@@ -162,12 +166,12 @@ impl Outbox {
             written = self.write_until_closing(&mut writer) => {
                 written.unwrap_or_else(|error| tracing::debug!("writing failed: {error}"));
             }
-            () = patience => tracing::debug!("closed with frames unwritten"),
+            () = out_of_time => tracing::debug!("closed with frames unwritten"),
         }
         drop(writer);
         // Written requests are left to the reader, which may still find their answers.
         let mut state = self.lock();
-        self.room.close();
+        self.capacity.close();
         state.queue.clear();
         state.waiters.extract_if(|_, waiter| !waiter.is_written).for_each(|(_, waiter)| waiter.fail(Why::Disconnected));
         self.phase.send_replace(Phase::Closed);

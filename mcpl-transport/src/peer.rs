@@ -25,7 +25,7 @@ pub struct Peer {
 /// Room for one frame. Using it never waits, so it can be done under a lock.
 pub struct Slot {
     outbox: Arc<Outbox>,
-    room: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 }
 
 /// The answer to a request. Dropping it withdraws the request if that is still queued.
@@ -75,19 +75,20 @@ impl Peer {
     /// Starts plain JSON-RPC on a link, with no handshake. Must be called inside a tokio runtime.
     pub fn start(link: Link) -> (Self, Inbound) {
         let outbox = Outbox::start(link.writer);
-        (Self { outbox: outbox.clone() }, Inbound::new(link.reader, link.eagerness, outbox))
+        (Self { outbox: outbox.clone() }, Inbound::new(link.reader, outbox))
     }
 
     /// Waits for room in the outbound queue.
     pub async fn reserve(&self) -> Result<Slot, RequestError> {
-        let room = self.outbox.room.clone().acquire_owned().await;
-        Ok(Slot { room: room.map_err(|_| RequestError::NotSent(Why::Disconnected))?, outbox: self.outbox.clone() })
+        let permit = self.outbox.capacity.clone().acquire_owned().await;
+        let permit = permit.map_err(|_| RequestError::NotSent(Why::Disconnected))?;
+        Ok(Slot { permit, outbox: self.outbox.clone() })
     }
 
     /// Takes room in the outbound queue if there is some now.
     pub fn try_reserve(&self) -> Result<Slot, RequestError> {
-        match self.outbox.room.clone().try_acquire_owned() {
-            Ok(room) => Ok(Slot { room, outbox: self.outbox.clone() }),
+        match self.outbox.capacity.clone().try_acquire_owned() {
+            Ok(permit) => Ok(Slot { permit, outbox: self.outbox.clone() }),
             Err(TryAcquireError::NoPermits) => Err(RequestError::NotSent(Why::QueueFull)),
             Err(TryAcquireError::Closed) => Err(RequestError::NotSent(Why::Disconnected)),
         }
@@ -117,7 +118,7 @@ impl Peer {
 
     /// Whether the connection takes no more requests or notifications.
     pub fn is_closed(&self) -> bool {
-        self.outbox.room.is_closed()
+        self.outbox.capacity.is_closed()
     }
 
     /// Writes what is queued, for at most two seconds, and closes the link.
@@ -143,12 +144,12 @@ impl Slot {
 
     /// Queues a notification now. It is lost if the connection closes first.
     pub fn notify(self, method: &str, params: &(impl Serialize + ?Sized)) {
-        self.outbox.send(encode_notification(method, params), Some(self.room));
+        self.outbox.send(encode_notification(method, params), Some(self.permit));
     }
 
     fn request_until(self, method: &str, params: &(impl Serialize + ?Sized), deadline: Instant) -> Pending {
         let id = self.outbox.next_id();
-        let answer = self.outbox.send_request(id, encode_request(id, method, params), deadline, self.room);
+        let answer = self.outbox.send_request(id, encode_request(id, method, params), deadline, self.permit);
         Pending { outbox: self.outbox, id, answer, deadline, timer: None }
     }
 }
@@ -187,7 +188,7 @@ impl std::fmt::Debug for Peer {
     }
 }
 
-/// A timeout too long for the clock means never, which a few years is as good as.
+/// Caps the timeout at about eight years, because adding a longer one to the clock could overflow.
 pub(crate) fn deadline_after(timeout: Duration) -> Instant {
     Instant::now() + timeout.min(Duration::from_secs(1 << 28))
 }

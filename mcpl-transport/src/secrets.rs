@@ -79,7 +79,8 @@ impl Secrets {
             scrubbed.push_str(self.scrub_literal(literal).as_deref().unwrap_or(literal));
             rest = after;
         }
-        RawValue::from_string(scrubbed + rest).expect("only whole literals were replaced, and by strings")
+        // Only whole literals were replaced, and by strings, so this is still JSON.
+        mcpl_proto::read_json(&(scrubbed + rest)).unwrap_or_default()
     }
 
     /// As [`Self::scrub_json`], for JSON that is already parsed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use mcpl_proto::Policy;
-use mcpl_transport::{Connection, Endpoint, ServerSpec};
+use mcpl_transport::{Connection, Endpoint, HostInfo, ServerSpec};
 
 use crate::probe::{Findings, SERVER};
 use crate::recipe::Environment;
@@ -40,8 +40,13 @@ pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::new(false)?;
     let policy = Policy { enabled_capabilities: args.allow.clone(), ..Policy::default() };
     let mut findings = Findings::new(policy.clone());
-    let mut connection =
-        Connection::new(ServerSpec { policy, reconnect: None, ..ServerSpec::new(SERVER, endpoint(&args)?) });
+    let spec = ServerSpec { policy, reconnect: None, ..ServerSpec::new(SERVER, endpoint(&args)?) };
+    let host = HostInfo {
+        name: "mcpl-host".to_owned(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        enabled_capabilities_setting: "--allow".to_owned(),
+    };
+    let mut connection = Connection::for_host(spec, host);
     let outcome = signals.or(findings.gather(&mut connection, Duration::from_secs(args.wait.into()))).await;
     connection.close().await;
 

@@ -2,18 +2,26 @@ use std::io::{BufRead, BufReader};
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, Running};
 
-/// A host whose server has written 3 MB of log lines that nobody has read.
+/// A host with 2.5 MB of log lines that nobody has read. That takes several servers, since each one's share is limited.
 fn flooded() -> (Folder, Running) {
-    let folder = Folder::new(
-        r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {"loud": {"command": "sh",
-            "args": ["-c", "yes $(printf %01000d 0) | head -n 3000 >&2; echo >flooded; cat >/dev/null"]}}}"#,
-    );
-    assert!(Command::new("mkfifo").arg(folder.path("flooded")).status().unwrap().success());
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let server = |name| {
+        // Each zero byte is logged as an escape of five.
+        let script = format!("head -c 200000 /dev/zero >&2; echo >{name}; cat >/dev/null");
+        (name, json!({"command": "sh", "args": ["-c", script]}))
+    };
+    let servers = Value::from_iter(names.map(server));
+    let folder = Folder::new(json!({"name": "r", "agent": {"provider": "mock"}, "mcpServers": servers}).to_string());
+    let pipes = names.map(|name| folder.path(name));
+    assert!(Command::new("mkfifo").args(&pipes).status().unwrap().success());
     let host = folder.start_unread(&["run", "recipe.json"], &[]);
-    std::fs::read(folder.path("flooded")).unwrap();
+    for pipe in pipes {
+        std::fs::read(pipe).unwrap();
+    }
     (folder, host)
 }
 

@@ -1,6 +1,7 @@
 //! Drives the built binary through pipes, as a script would.
 
 mod check;
+mod children;
 mod commands;
 mod control;
 mod crashes;

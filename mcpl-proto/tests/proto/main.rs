@@ -2,6 +2,7 @@
 
 mod frames;
 mod grants;
+mod json;
 mod manifests;
 mod types;
 mod vectors;

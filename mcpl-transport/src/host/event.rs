@@ -18,7 +18,7 @@ const MAX_DEPARTURES: usize = 100;
 /// One step in the life of a connection. Apply each before asking for the next.
 #[derive(Debug)]
 pub enum Event {
-    /// The handshake is done. Nothing is granted yet, and nothing of an earlier connection is left.
+    /// The handshake is done. Nothing is granted yet, and no grant or channel carries over from an earlier connection.
     Connected {
         /// Sends on this connection, and on no later one.
         peer: Peer,
@@ -27,8 +27,8 @@ pub enum Event {
         /// What the server now says that it can do.
         manifest: Manifest,
     },
-    /// The grant in force from now on. A narrowing comes before the server is told. A widening comes after the
-    /// server's receipt and before its next frame.
+    /// The grant in force from now on. A narrower grant is yielded before the server is told of it. A wider one is
+    /// yielded after the server has accepted it, and before the server's next frame.
     Granted(Grant),
     /// The server's whole tool list. The first always comes, even if empty, and means that the server is ready.
     Tools(Vec<Tool>),
@@ -57,8 +57,10 @@ pub enum Event {
 /// A server's request or notification.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Call {
-    /// This alone can come before the first [`Event::Granted`], because old servers read nothing until it is
-    /// answered. Answer at once, and use the channels only if that grant allows registration.
+    /// `channels/register`, the only call that can come before the first [`Event::Granted`], because old servers read
+    /// nothing until it is answered.
+    ///
+    /// Answer at once, and use the channels only if that grant allows registration.
     Register(RegisterParams),
     /// `channels/changed`.
     Changed(ChangedParams),
@@ -74,9 +76,10 @@ pub enum Call {
     ModelInfo,
 }
 
-/// Events that await the owner.
-#[derive(Default)]
+/// The events that the connection's owner has not taken yet.
 pub(super) struct Events {
+    /// The server's name in logs.
+    server: String,
     queue: VecDeque<Event>,
     departures: HashSet<String>,
 }
@@ -111,6 +114,14 @@ impl Call {
 }
 
 impl Events {
+    pub fn new(server: &str) -> Self {
+        Self { server: server.to_owned(), queue: VecDeque::new(), departures: HashSet::new() }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
     pub fn push(&mut self, event: Event) {
         self.queue.push_back(event);
     }
@@ -119,7 +130,7 @@ impl Events {
         self.queue.pop_front()
     }
 
-    /// Reports a departure, and says whether it was new.
+    /// Reports a departure from the specification, and says whether it was new.
     pub fn depart(&mut self, departure: impl AsRef<str>) -> bool {
         let departure = printable(&format!("{:.400}", departure.as_ref()));
         let is_new = self.departures.len() < MAX_DEPARTURES && self.departures.insert(departure.clone());
@@ -130,9 +141,9 @@ impl Events {
     }
 
     /// Reports a departure that changes what the server can do, which the operator should hear of.
-    pub fn warn(&mut self, server: &str, departure: String) {
+    pub fn warn(&mut self, departure: String) {
         if self.depart(&departure) {
-            tracing::warn!(server, "{:.400}", printable(&departure));
+            tracing::warn!(server = self.server, "{:.400}", printable(&departure));
         }
     }
 }

@@ -1,8 +1,10 @@
 //! A host's side of a connection: one server, across all its reconnections.
 
+mod dial;
 mod event;
 mod handshake;
 mod listing;
+mod liveness;
 mod negotiation;
 mod session;
 mod spec;
@@ -15,6 +17,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::peer::deadline_after;
 pub use event::{Call, Event};
+pub use handshake::HostInfo;
 use session::Session;
 pub use spec::{Endpoint, Reconnect, ServerSpec, Token};
 
@@ -22,6 +25,7 @@ pub use spec::{Endpoint, Reconnect, ServerSpec, Token};
 /// polled. Dropping it kills the server's process group at once; [`Self::close`] is gentler.
 pub struct Connection {
     spec: ServerSpec,
+    host: HostInfo,
     policy: watch::Sender<Policy>,
     state: State,
     /// Attempts since the server was last ready.
@@ -44,15 +48,24 @@ enum State {
 struct Failure {
     error: String,
     /// Another attempt would end the same way.
-    is_lasting: bool,
+    is_permanent: bool,
 }
 
 impl Connection {
-    /// A connection that dials when first polled.
+    /// How long [`Self::close`] can take: two seconds to write what is queued, and five to stop a child process.
+    pub const MAX_CLOSE_TIME: Duration = Duration::from_secs(7);
+
+    /// A connection that dials when first polled, and introduces the host by this crate's name.
     pub fn new(spec: ServerSpec) -> Self {
+        Self::for_host(spec, HostInfo::default())
+    }
+
+    /// As [`Self::new`], for a host with a name of its own.
+    pub fn for_host(spec: ServerSpec, host: HostInfo) -> Self {
         Self {
             policy: watch::Sender::new(spec.policy.clone()),
             spec,
+            host,
             state: State::DialAt(Instant::now()),
             failures: 0,
         }
@@ -72,9 +85,10 @@ impl Connection {
                     if Instant::now() < *time {
                         sleep_until(*time).await;
                     }
-                    match self.spec.endpoint.open(&self.spec.id).await {
+                    match dial::dial(&self.spec).await {
                         Ok(link) => {
-                            self.state = State::Live(Box::new(Session::new(link, &self.spec, self.policy.subscribe())))
+                            let session = Session::new(link, &self.spec, &self.host, self.policy.subscribe());
+                            self.state = State::Live(Box::new(session));
                         }
                         Err(failure) => break failure,
                     }
@@ -89,7 +103,7 @@ impl Connection {
                     Err(failure) => {
                         let end = self.end_session().await;
                         let advice = "Check that the server is running, and what it logged";
-                        break failure.unwrap_or_else(|| Failure::passing(format!("{end}. {advice}")));
+                        break failure.unwrap_or_else(|| Failure::temporary(format!("{end}. {advice}")));
                     }
                 },
             }
@@ -100,7 +114,9 @@ impl Connection {
         Some(Event::Disconnected { error: failure.error, retry_in })
     }
 
-    /// Writes what is queued, closes the link and stops the child process, all within five seconds.
+    /// Writes what is queued, closes the link and stops the child process, within [`Self::MAX_CLOSE_TIME`].
+    ///
+    /// A child's whole process group gets a second to exit after its input ends, and three more after `SIGTERM`.
     pub async fn close(&mut self) {
         self.end_session().await;
     }
@@ -113,7 +129,7 @@ impl Connection {
     }
 
     fn retry_in(&self, failure: &Failure) -> Option<Duration> {
-        self.spec.reconnect.filter(|_| !failure.is_lasting).map(|reconnect| reconnect.delay(self.failures))
+        self.spec.reconnect.filter(|_| !failure.is_permanent).map(|reconnect| reconnect.delay(self.failures))
     }
 }
 
@@ -125,11 +141,11 @@ impl Control {
 }
 
 impl Failure {
-    fn passing(error: String) -> Self {
-        Self { error, is_lasting: false }
+    fn temporary(error: String) -> Self {
+        Self { error, is_permanent: false }
     }
 
-    fn lasting(error: String) -> Self {
-        Self { error, is_lasting: true }
+    fn permanent(error: String) -> Self {
+        Self { error, is_permanent: true }
     }
 }

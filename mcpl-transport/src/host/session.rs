@@ -10,11 +10,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::event::{Call, Event, Events};
-use super::handshake::{greeting, handshake, review};
+use super::handshake::{initialize_params, read_initialize_answer, review_manifest};
 use super::listing::Listing;
-use super::negotiation::{Negotiation, Telling};
-use super::{Endpoint, Failure, ServerSpec};
-use crate::debt::MAX_DEBT;
+use super::liveness::{Liveness, Verdict};
+use super::negotiation::{Negotiation, Update};
+use super::{Endpoint, Failure, HostInfo, ServerSpec};
+use crate::inflight::MAX_INFLIGHT_BYTES;
 use crate::link::printable;
 use crate::peer::{Outcome, deadline_after};
 use crate::{Inbound, Incoming, Link, Peer, RequestError, Responder, Why};
@@ -24,11 +25,12 @@ const INITIALIZE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONTROL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The least time between two fetches that a server's own notices cause.
 const REFETCH_GAP: Duration = Duration::from_secs(1);
-/// Well under the point where reading pauses, or the receipt itself could not be read. It fits 256 small calls.
-const MAX_HELD_WEIGHT: usize = MAX_DEBT / 4;
+/// The limit on calls that wait for the first grant: 256 small ones. It must be well under the limit at which reading
+/// pauses, or the answer to the policy could never be read.
+const MAX_HELD_BYTES: usize = MAX_INFLIGHT_BYTES / 4;
 
 pub(super) struct Session {
-    server: String,
+    host: HostInfo,
     request_timeout: Duration,
     expects_mcpl: bool,
     peer: Peer,
@@ -37,16 +39,19 @@ pub(super) struct Session {
     negotiation: Negotiation,
     events: Events,
     /// The session's own open requests: at most one on each topic.
-    asks: Vec<Ask>,
+    requests: Vec<OwnRequest>,
     /// Calls that came before the first grant.
     held: VecDeque<(Call, Responder)>,
     tools: Refetch,
     manifest: Refetch,
     listing: Listing,
+    /// `None` if the server is not to be pinged.
+    liveness: Option<Liveness>,
+    /// Whether the first tool list has been yielded.
     is_ready: bool,
 }
 
-struct Ask {
+struct OwnRequest {
     topic: Topic,
     id: u64,
     deadline: Instant,
@@ -60,33 +65,36 @@ enum Topic {
     Manifest,
 }
 
-/// Folds any number of notices into one fetch per [`REFETCH_GAP`].
+/// However many change notices a server sends, they cause at most one fetch per [`REFETCH_GAP`].
 struct Refetch {
     is_wanted: bool,
     not_before: Instant,
 }
 
 impl Session {
-    pub fn new(link: Link, spec: &ServerSpec, mut policy: watch::Receiver<Policy>) -> Self {
+    pub fn new(link: Link, spec: &ServerSpec, host: &HostInfo, mut policy: watch::Receiver<Policy>) -> Self {
         let (peer, inbound) = Peer::start(link);
-        let negotiation = Negotiation::new(spec.id.clone(), policy.borrow_and_update().clone());
+        let negotiation = Negotiation::new(policy.borrow_and_update().clone(), &host.enabled_capabilities_setting);
+        // A server that would not be started again is better left alone.
+        let ping_interval = spec.ping_interval.filter(|_| spec.reconnect.is_some());
         let mut session = Self {
-            server: spec.id.clone(),
+            host: host.clone(),
             request_timeout: spec.request_timeout,
             expects_mcpl: matches!(&spec.endpoint, Endpoint::Url { url, .. } if McplUri::parse(url).is_ok()),
             peer,
             inbound,
             policy,
             negotiation,
-            events: Events::default(),
-            asks: Vec::new(),
+            events: Events::new(&spec.id),
+            requests: Vec::new(),
             held: VecDeque::new(),
             tools: Refetch::now(true),
             manifest: Refetch::now(false),
             listing: Listing::default(),
+            liveness: ping_interval.map(|interval| Liveness::new(interval, spec.request_timeout)),
             is_ready: false,
         };
-        session.ask(Topic::Initialize, &greeting());
+        session.request(Topic::Initialize, &initialize_params(host));
         session
     }
 
@@ -100,14 +108,19 @@ impl Session {
             if self.step() {
                 continue;
             }
-            let wake = self.asks.iter().map(|ask| ask.deadline).chain(self.fetches().map(|(_, time)| time)).min();
+            let wake =
+                self.requests.iter().map(|request| request.deadline).chain(self.fetches().map(|(_, time)| time)).min();
+            let next_check = self.liveness.as_ref().map(Liveness::next_check);
             tokio::select! {
                 biased;
                 Ok(()) = self.policy.changed() => self.policy_changed(),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {
-                    if let Some(late) = self.asks.iter().find(|ask| ask.deadline <= Instant::now()) {
+                    if let Some(late) = self.requests.iter().find(|request| request.deadline <= Instant::now()) {
                         self.answered(Some(late.id), Err(RequestError::Unanswered(Why::TimedOut)))?;
                     }
+                }
+                () = sleep_until(next_check.unwrap_or_else(Instant::now)), if next_check.is_some() => {
+                    self.check_liveness()?;
                 }
                 incoming = self.inbound.next() => self.receive(incoming.ok_or(None)?)?,
             }
@@ -122,70 +135,89 @@ impl Session {
 
     /// Does one thing that needs no input, if there is one.
     fn step(&mut self) -> bool {
-        if !self.is_asking(Topic::Policy)
-            && let Some(telling) = self.negotiation.telling()
+        if !self.is_awaiting(Topic::Policy)
+            && let Some(update) = self.negotiation.next_update()
         {
-            match telling {
-                Telling::Request(update) => self.ask(Topic::Policy, &update),
-                Telling::Notification(lists) => self.peer.notify_now(method::FEATURE_SETS_UPDATE, &lists),
+            match update {
+                Update::Request(update) => self.request(Topic::Policy, &update),
+                Update::Notification(lists) => self.peer.notify_now(method::FEATURE_SETS_UPDATE, &lists),
             }
             return true;
         }
         if self.negotiation.in_force().is_some()
             && let Some((call, responder)) = self.held.pop_front()
         {
-            self.judge(call, responder);
+            self.admit_or_refuse(call, responder);
             return true;
         }
         let Some((topic, _)) = self.fetches().find(|(_, time)| *time <= Instant::now()) else { return false };
         let refetch = if topic == Topic::Tools { &mut self.tools } else { &mut self.manifest };
         *refetch = Refetch { is_wanted: false, not_before: Instant::now() + REFETCH_GAP };
         if topic == Topic::Tools && !self.may_list_tools() {
-            self.publish_tools();
+            self.yield_tools();
         } else {
-            self.ask(topic, &());
+            self.request(topic, &());
         }
         true
     }
 
-    /// The fetches that are wanted and possible, each with its earliest time. None overtakes a policy exchange.
+    fn check_liveness(&mut self) -> Result<(), Failure> {
+        // The handshake has deadlines of its own, and a server may read nothing while it waits for the host's answer.
+        let is_excused = self.negotiation.in_force().is_none() || self.inbound.has_unanswered_calls();
+        let Some(liveness) = &mut self.liveness else { return Ok(()) };
+        // Any answer shows that the server is alive, even an error, so nothing awaits these two in particular.
+        match liveness.check(self.inbound.answers_read(), is_excused) {
+            Verdict::Ping => _ = self.peer.request_in_order(method::PING, &()),
+            Verdict::ListTools if self.may_list_tools() => _ = self.peer.request_in_order(method::TOOLS_LIST, &()),
+            Verdict::ListTools | Verdict::Wait => {}
+            Verdict::GiveUp { silent_for } => {
+                let advice = "Check what it logged, and allow it more time for a request if it is only slow";
+                return Err(Failure::temporary(format!("it did not answer a ping in {silent_for:?}. {advice}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The fetches that are wanted and possible, each with its earliest time. None starts during a policy exchange.
     fn fetches(&self) -> impl Iterator<Item = (Topic, Instant)> {
-        let is_settled = self.negotiation.in_force().is_some() && !self.is_asking(Topic::Policy);
+        let is_settled = self.negotiation.in_force().is_some() && !self.is_awaiting(Topic::Policy);
         [(Topic::Tools, &self.tools), (Topic::Manifest, &self.manifest)]
             .map(|(topic, fetch)| {
-                (is_settled && fetch.is_wanted && !self.is_asking(topic)).then_some((topic, fetch.not_before))
+                (is_settled && fetch.is_wanted && !self.is_awaiting(topic)).then_some((topic, fetch.not_before))
             })
             .into_iter()
             .flatten()
     }
 
-    fn ask(&mut self, topic: Topic, params: &impl Serialize) {
+    fn request(&mut self, topic: Topic, params: &impl Serialize) {
         let (method, timeout) = match topic {
             Topic::Initialize => (method::INITIALIZE, INITIALIZE_TIMEOUT),
             Topic::Policy => (method::FEATURE_SETS_UPDATE, CONTROL_TIMEOUT),
             Topic::Tools => (method::TOOLS_LIST, self.request_timeout),
             Topic::Manifest => (method::MANIFEST, CONTROL_TIMEOUT),
         };
-        self.asks.push(Ask {
+        self.requests.push(OwnRequest {
             topic,
             id: self.peer.request_in_order(method, params),
             deadline: deadline_after(timeout),
         });
     }
 
-    fn is_asking(&self, topic: Topic) -> bool {
-        self.asks.iter().any(|ask| ask.topic == topic)
+    fn is_awaiting(&self, topic: Topic) -> bool {
+        self.requests.iter().any(|request| request.topic == topic)
     }
 
     fn receive(&mut self, incoming: Incoming) -> Result<(), Failure> {
         match incoming {
             Incoming::Call { method, params, responder } => self.called(&method, &params, responder),
             Incoming::Answer { id, outcome } => self.answered(id, outcome)?,
-            Incoming::Refused(fault) => {
-                self.events.warn(&self.server, format!("it sent a frame that was refused: {fault}"))
-            }
+            Incoming::Refused(fault) => self.events.warn(format!("it sent a frame that was refused: {fault}")),
             Incoming::Noise(text) => {
-                tracing::debug!(server = self.server, "skipped a line that is not JSON-RPC: {}", printable(&text));
+                tracing::debug!(
+                    server = self.events.server(),
+                    "skipped a line that is not JSON-RPC: {}",
+                    printable(&text)
+                );
                 self.events.depart("it writes lines that are not JSON-RPC; logs belong on standard error");
             }
         }
@@ -199,7 +231,7 @@ impl Session {
             method::MANIFEST_CHANGED => self.manifest.is_wanted = self.negotiation.manifest.is_mcpl(),
             _ => {
                 return match Call::parse(method, params) {
-                    Ok(call) if self.negotiation.in_force().is_some() => self.judge(call, responder),
+                    Ok(call) if self.negotiation.in_force().is_some() => self.admit_or_refuse(call, responder),
                     Ok(call) => self.hold(method, call, responder),
                     Err(error) if responder.id().is_none() && error.code == Some(code::METHOD_NOT_FOUND) => {}
                     Err(error) => self.refuse(responder, error),
@@ -211,9 +243,9 @@ impl Session {
 
     fn hold(&mut self, method: &str, call: Call, responder: Responder) {
         self.events.depart(format!("it sent {method} before answering the policy"));
-        if matches!(call, Call::Register(_)) && !self.is_asking(Topic::Initialize) {
-            self.judge(call, responder);
-        } else if self.held.iter().map(|(_, held)| held.weight()).sum::<usize>() < MAX_HELD_WEIGHT {
+        if matches!(call, Call::Register(_)) && !self.is_awaiting(Topic::Initialize) {
+            self.admit_or_refuse(call, responder);
+        } else if self.held.iter().map(|(_, held)| held.inflight_bytes()).sum::<usize>() < MAX_HELD_BYTES {
             self.held.push_back((call, responder));
         } else {
             let message = "Over the limit of 256 calls or 16 MiB that may wait for the policy receipt";
@@ -222,7 +254,7 @@ impl Session {
     }
 
     /// Before any grant is in force, a call is judged by the one on offer.
-    fn judge(&mut self, call: Call, responder: Responder) {
+    fn admit_or_refuse(&mut self, call: Call, responder: Responder) {
         match call.admit(&self.negotiation.in_force().cloned().unwrap_or_else(|| self.negotiation.offer())) {
             Ok(()) => self.events.push(Event::Call(call, responder)),
             Err(error) => self.refuse(responder, error),
@@ -232,23 +264,28 @@ impl Session {
     fn refuse(&mut self, responder: Responder, error: RpcError) {
         let detail =
             error.data.as_ref().and_then(|data| data["featureSet"].as_str()).map(|name| format!(", for {name:?}"));
-        self.events.warn(&self.server, format!("a call of its was refused: {error}{}", detail.unwrap_or_default()));
+        self.events.warn(format!("a call of its was refused: {error}{}", detail.unwrap_or_default()));
         responder.err(error);
     }
 
     fn answered(&mut self, id: Option<u64>, outcome: Outcome) -> Result<(), Failure> {
-        match self.asks.iter().position(|ask| Some(ask.id) == id).map(|index| self.asks.swap_remove(index).topic) {
+        match self
+            .requests
+            .iter()
+            .position(|request| Some(request.id) == id)
+            .map(|index| self.requests.swap_remove(index).topic)
+        {
             Some(Topic::Initialize) => self.initialized(outcome)?,
-            Some(Topic::Policy) => self.negotiation.conclude(outcome, &mut self.events)?,
+            Some(Topic::Policy) => self.negotiation.answered(outcome, &mut self.events)?,
             Some(Topic::Tools) => self.tools_page(outcome),
             Some(Topic::Manifest) => self.manifest_fetched(outcome),
-            None => tracing::debug!(server = self.server, "ignored an answer that nothing awaits"),
+            None => tracing::trace!(server = self.events.server(), "ignored an answer that nothing awaits"),
         }
         Ok(())
     }
 
     fn initialized(&mut self, outcome: Outcome) -> Result<(), Failure> {
-        let answer = handshake(outcome)?;
+        let answer = read_initialize_answer(outcome)?;
         self.peer.notify_now(method::INITIALIZED, &());
         let manifest = Manifest::from_handshake(&answer);
         self.events.push(Event::Connected {
@@ -257,13 +294,13 @@ impl Session {
             manifest: manifest.clone(),
         });
         if self.expects_mcpl && !manifest.is_mcpl() {
-            self.events.warn(&self.server, "it has an mcpl:// address but speaks only MCP".to_owned());
+            self.events.warn("it has an mcpl:// address but speaks only MCP".to_owned());
         }
         self.adopt(manifest);
-        // A registration that overtook the handshake blocks its server just as an early one does.
+        // A server that registered even before it answered `initialize` may be waiting for that answer too.
         for (call, responder) in std::mem::take(&mut self.held) {
             match call {
-                Call::Register(_) => self.judge(call, responder),
+                Call::Register(_) => self.admit_or_refuse(call, responder),
                 _ => self.held.push_back((call, responder)),
             }
         }
@@ -273,7 +310,7 @@ impl Session {
     fn policy_changed(&mut self) {
         let policy = self.policy.borrow_and_update().clone();
         if std::mem::replace(&mut self.negotiation.policy, policy) != self.negotiation.policy
-            && !self.is_asking(Topic::Initialize)
+            && !self.is_awaiting(Topic::Initialize)
         {
             self.revise();
         }
@@ -281,9 +318,7 @@ impl Session {
 
     fn manifest_fetched(&mut self, outcome: Outcome) {
         let Some(raw) = outcome.ok().and_then(|raw| from_raw::<Map<String, Value>>(&raw)) else {
-            return self
-                .events
-                .warn(&self.server, "it announced a new manifest but gave none, so the old one stands".to_owned());
+            return self.events.warn("it announced a new manifest but gave none, so the old one stands".to_owned());
         };
         let old = &self.negotiation.manifest;
         let manifest = Manifest::new(raw.into(), old.advertises(Capability::Tools));
@@ -296,12 +331,12 @@ impl Session {
     }
 
     fn adopt(&mut self, manifest: Manifest) {
-        review(&self.server, &manifest, &self.negotiation.policy, &mut self.events);
+        review_manifest(&manifest, &self.negotiation.policy, &self.host, &mut self.events);
         self.negotiation.manifest = manifest;
         self.revise();
     }
 
-    /// Some servers change their tools with their grant and do not say so.
+    /// Also lists the tools again, because some servers change them with their grant and do not say so.
     fn revise(&mut self) {
         self.negotiation.revise(&mut self.events);
         self.tools = Refetch::now(true);
@@ -310,20 +345,20 @@ impl Session {
     fn tools_page(&mut self, outcome: Outcome) {
         match self.listing.add(outcome) {
             Ok(Some(cursor)) if self.may_list_tools() => {
-                self.ask(Topic::Tools, &ToolsListParams { cursor: Some(cursor) })
+                self.request(Topic::Tools, &ToolsListParams { cursor: Some(cursor) })
             }
-            Ok(_) => self.publish_tools(),
+            Ok(_) => self.yield_tools(),
             Err(cause) => {
-                self.events.warn(&self.server, format!("its tools could not be listed: {cause}"));
+                self.events.warn(format!("its tools could not be listed: {cause}"));
                 self.listing = Listing::default();
                 if !self.is_ready {
-                    self.publish_tools();
+                    self.yield_tools();
                 }
             }
         }
     }
 
-    fn publish_tools(&mut self) {
+    fn yield_tools(&mut self) {
         let tools = std::mem::take(&mut self.listing).tools;
         self.events.push(Event::Tools(if self.may_list_tools() { tools } else { Vec::new() }));
         self.is_ready = true;

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpl_proto::Policy;
-use tokio::process::Command;
 
-use super::Failure;
 use crate::Link;
-use crate::link::dial_request;
 
-/// Everything that a [`crate::Connection`] needs to know about its server.
-#[derive(Debug, Clone)]
+/// Everything that a [`crate::Connection`] needs to know about its server. Comparing two specs tells whether a server
+/// needs a new connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ServerSpec {
     /// The server's name in logs.
     pub id: String,
@@ -25,9 +23,14 @@ pub struct ServerSpec {
     pub request_timeout: Duration,
     /// `None` gives up at the first disconnect.
     pub reconnect: Option<Reconnect>,
+    /// A server that has answered nothing for this long is sent `ping`. If it then answers nothing for
+    /// `request_timeout`, and for at least three of these intervals, it is restarted or dialled again.
+    ///
+    /// A server is never pinged if this or `reconnect` is `None`.
+    pub ping_interval: Option<Duration>,
 }
 
-/// Where a server is.
+/// Where a server is. A connection to one whose cargo feature is off fails at once, and says so.
 #[derive(Clone)]
 pub enum Endpoint {
     /// A child process. It gets `env` and a short allow list of the host's variables, or all of them if `inherit_env`.
@@ -50,13 +53,19 @@ pub enum Endpoint {
         /// Whether the token goes in a header.
         bearer: bool,
     },
-    /// A link of the caller's making, asked for at each attempt.
+    /// A link of the caller's making, asked for at each attempt. Two are equal only if one is a clone of the other.
     Custom(Arc<dyn Fn() -> Link + Send + Sync>),
 }
 
-/// A secret that is read anew before each dial. A fixed one converts from a `String`.
+/// The credential for an address. A fixed one converts from a `String`.
 #[derive(Clone)]
-pub struct Token(Arc<dyn Fn() -> String + Send + Sync>);
+pub struct Token(TokenSource);
+
+#[derive(Clone)]
+enum TokenSource {
+    Fixed(String),
+    Function(Arc<dyn Fn() -> String + Send + Sync>),
+}
 
 /// The wait before a new attempt starts at `interval` and doubles up to `max_interval`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,10 +77,18 @@ pub struct Reconnect {
 }
 
 impl ServerSpec {
-    /// The default policy, 60 seconds per request, and reconnection.
+    /// The default policy, 60 seconds per request, and reconnection. A child or an address is pinged after 15 seconds
+    /// without an answer, and a custom link is not.
     pub fn new(id: impl Into<String>, endpoint: Endpoint) -> Self {
-        let (policy, reconnect) = (Policy::default(), Some(Reconnect::default()));
-        Self { id: id.into(), endpoint, policy, request_timeout: Duration::from_secs(60), reconnect }
+        let is_custom = matches!(endpoint, Endpoint::Custom(_));
+        Self {
+            id: id.into(),
+            endpoint,
+            policy: Policy::default(),
+            request_timeout: Duration::from_secs(60),
+            reconnect: Some(Reconnect::default()),
+            ping_interval: (!is_custom).then_some(Duration::from_secs(15)),
+        }
     }
 }
 
@@ -86,38 +103,26 @@ impl Endpoint {
     pub fn url(url: impl Into<String>) -> Self {
         Self::Url { url: url.into(), token: None, bearer: false }
     }
-
-    pub(super) async fn open(&self, server: &str) -> Result<Link, Failure> {
-        match self {
-            Self::Custom(make) => Ok(make()),
-            Self::Command { program, args, env, inherit_env } => {
-                let mut command = Command::new(program);
-                command.args(args);
-                Link::spawn(server, command, env, *inherit_env).map_err(|error| {
-                    Failure::passing(format!(
-                        "cannot start {program:?}: {error}. Check the command, and that it is installed"
-                    ))
-                })
-            }
-            Self::Url { url, token, bearer } => {
-                let token = token.as_ref().map(|token| token.0());
-                let request = dial_request(url, token.as_deref(), *bearer).map_err(Failure::lasting)?;
-                Link::dial(request).await.map_err(Failure::passing)
-            }
-        }
-    }
 }
 
 impl Token {
-    /// A token that may change, as one kept in a file does.
+    /// A token that is read anew before each dial, such as one kept in a file. It equals only its own clones.
     pub fn from_fn(read: impl Fn() -> String + Send + Sync + 'static) -> Self {
-        Self(Arc::new(read))
+        Self(TokenSource::Function(Arc::new(read)))
+    }
+
+    /// The token as it is now.
+    pub fn reveal(&self) -> String {
+        match &self.0 {
+            TokenSource::Fixed(token) => token.clone(),
+            TokenSource::Function(read) => read(),
+        }
     }
 }
 
 impl From<String> for Token {
     fn from(token: String) -> Self {
-        Self::from_fn(move || token.clone())
+        Self(TokenSource::Fixed(token))
     }
 }
 
@@ -135,7 +140,38 @@ impl Reconnect {
     }
 }
 
-/// Arguments, variables and URLs may all hold secrets.
+impl PartialEq for Endpoint {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::Command { program, args, env, inherit_env },
+                Self::Command { program: other_program, args: other_args, env: other_env, inherit_env: other_inherits },
+            ) => program == other_program && args == other_args && env == other_env && inherit_env == other_inherits,
+            (
+                Self::Url { url, token, bearer },
+                Self::Url { url: other_url, token: other_token, bearer: other_bearer },
+            ) => url == other_url && token == other_token && bearer == other_bearer,
+            (Self::Custom(make), Self::Custom(other_make)) => Arc::ptr_eq(make, other_make),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Endpoint {}
+
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (TokenSource::Fixed(token), TokenSource::Fixed(other_token)) => token == other_token,
+            (TokenSource::Function(read), TokenSource::Function(other_read)) => Arc::ptr_eq(read, other_read),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Token {}
+
+/// Leaves out arguments, variables and URLs, which may all hold secrets.
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,14 +1,18 @@
-//! WebSocket links, dialled and accepted. No error from here holds a URL's path or query, where tokens are.
+//! WebSocket links, dialled and accepted. Errors leave out a URL's path and query, which may hold a token.
 
 use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{SinkExt, StreamExt, stream};
-use mcpl_proto::{Fault, MAX_FRAME_BYTES, McplUri, UriError};
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, Sink, SinkExt, StreamExt, stream};
+use mcpl_proto::{Decoder, Fault, MAX_FRAME_BYTES, McplUri, UriError};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
-use tokio_tungstenite::WebSocketStream;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Request;
 use tokio_tungstenite::tungstenite::handshake::server::{Callback, ErrorResponse, Response};
@@ -16,9 +20,10 @@ use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN};
 use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
+use tokio_tungstenite::{Connector, WebSocketStream};
 use url::Url;
 
-use super::{Eagerness, Link, Reader, Writer};
+use super::{BUFFER_BYTES, CLOSED, Link, Reader, Writer};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -38,10 +43,10 @@ impl Link {
     }
 
     pub(crate) async fn dial(request: Request) -> Result<Self, String> {
-        // Without this, rustls panics in a program that also links its other provider.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let is_secure = request.uri().scheme_str() == Some("wss");
+        let connector = if is_secure { Connector::Rustls(Arc::new(tls_config()?)) } else { Connector::Plain };
         let address = request.uri().authority().map(ToString::to_string).unwrap_or_default();
-        let dialled = tokio_tungstenite::connect_async_tls_with_config(request, Some(limits()), true, None);
+        let dialled = tokio_tungstenite::connect_async_tls_with_config(request, Some(limits()), true, Some(connector));
         let cause = match timeout(OPEN_TIMEOUT, dialled).await {
             Ok(Ok((socket, _))) => return Ok(Self::websocket(socket)),
             Ok(Err(Error::Http(response))) if matches!(response.status().as_u16(), 401 | 403) => {
@@ -65,8 +70,58 @@ impl Link {
         });
         let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let writer = Writer::Messages(Box::pin(sink.sink_map_err(io::Error::other)), pings);
-        Self { reader: Reader::Messages(payloads.fuse().boxed()), writer, eagerness: Eagerness::WHEN_QUICK }
+        let sink = Box::pin(sink.sink_map_err(io::Error::other));
+        Self {
+            reader: Reader::WebSocket(MessageReader(payloads.fuse().boxed())),
+            writer: Writer::WebSocket(MessageWriter { sink, pings }),
+        }
+    }
+}
+
+pub(crate) struct MessageReader(BoxStream<'static, Result<Bytes, String>>);
+
+impl MessageReader {
+    pub async fn read(&mut self, decoder: &mut Decoder) -> Result<(), String> {
+        let mut next = self.0.next().await;
+        let mut bytes = 0;
+        // Messages that arrived together are taken together, as lines are.
+        loop {
+            let message = next.ok_or(CLOSED)??;
+            decoder.push_message(&message);
+            bytes += message.len() + 1;
+            if bytes >= BUFFER_BYTES {
+                return Ok(());
+            }
+            let Some(already_there) = self.0.next().now_or_never() else { return Ok(()) };
+            next = already_there;
+        }
+    }
+}
+
+pub(crate) struct MessageWriter {
+    sink: Pin<Box<dyn Sink<Message, Error = io::Error> + Send>>,
+    pings: Interval,
+}
+
+impl MessageWriter {
+    pub async fn feed(&mut self, line: String) -> io::Result<()> {
+        self.sink.feed(Message::text(line)).await
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush().await
+    }
+
+    pub async fn idle_until(&mut self, work: impl Future<Output = ()>) -> io::Result<()> {
+        tokio::select! {
+            biased;
+            _ = self.pings.tick() => self.sink.feed(Message::Ping(Bytes::new())).await,
+            () = work => Ok(()),
+        }
+    }
+
+    pub async fn close(&mut self) -> io::Result<()> {
+        self.sink.close().await
     }
 }
 
@@ -98,6 +153,16 @@ pub(crate) fn dial_request(url: &str, token: Option<&str>, bearer: bool) -> Resu
     Ok(request)
 }
 
+/// Trusts the system's roots. It uses the program's default cryptography if that has one, and never sets a default.
+fn tls_config() -> Result<ClientConfig, String> {
+    let provider = CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| format!("cannot set up TLS: {error}"))?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
 struct NoWebPages;
 
 impl Callback for NoWebPages {
@@ -112,7 +177,7 @@ impl Callback for NoWebPages {
 }
 
 fn limits() -> WebSocketConfig {
-    // The library fills this buffer with zeroes before each read.
+    // The read buffer is kept small, because the library fills it with zeroes before each read.
     WebSocketConfig::default()
         .read_buffer_size(16 << 10)
         .max_message_size(Some(MAX_FRAME_BYTES))
@@ -126,7 +191,7 @@ fn payload(message: Result<Message, Error>) -> Result<Bytes, String> {
         Ok(Message::Close(Some(close))) if u16::from(close.code) == TOKEN_REFUSED => {
             Err(format!("the token was refused or has expired (close code {TOKEN_REFUSED})"))
         }
-        Ok(Message::Close(_)) => Err("the other side closed the connection".to_owned()),
+        Ok(Message::Close(_)) => Err(CLOSED.to_owned()),
         Ok(_) => Ok(Bytes::new()),
         Err(Error::Capacity(_)) => Err(Fault::TooLarge.to_string()),
         Err(error) => Err(format!("reading failed: {error}")),

@@ -1,135 +1,12 @@
-use std::sync::Arc;
-
 use mcpl_proto::method::*;
 use mcpl_proto::{Policy, code};
-use mcpl_transport::{Connection, Endpoint, Event, Reconnect, ServerSpec};
+use mcpl_transport::{Connection, Event, HostInfo};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::mpsc;
-use tokio::time::{Duration, advance, timeout};
+use tokio::time::advance;
 
+use crate::rig::*;
 use crate::wire::*;
-
-const SECOND: Duration = Duration::from_secs(1);
-
-/// A connection and the scripted server at its far end.
-struct Rig {
-    connection: Connection,
-    dialled: mpsc::UnboundedReceiver<Wire>,
-    wire: Wire,
-    departures: Vec<String>,
-}
-
-impl Rig {
-    /// Dials, and returns the `initialize` request.
-    async fn dial(policy: Policy) -> (Self, Value) {
-        let (sender, dialled) = mpsc::unbounded_channel();
-        let endpoint = Endpoint::Custom(Arc::new(move || {
-            let (link, wire) = Wire::new(1 << 20);
-            sender.send(wire).unwrap();
-            link
-        }));
-        let reconnect = Some(Reconnect { interval: 5 * SECOND, max_interval: 12 * SECOND });
-        let connection = Connection::new(ServerSpec { policy, reconnect, ..ServerSpec::new("test", endpoint) });
-        let mut rig = Self { connection, dialled, wire: Wire::new(1).1, departures: Vec::new() };
-        let initialize = rig.redial(Duration::ZERO).await;
-        (rig, initialize)
-    }
-
-    async fn redial(&mut self, after: Duration) -> Value {
-        advance(after).await;
-        assert_eq!(self.events().await, "");
-        self.wire = self.dialled.try_recv().unwrap();
-        self.wire.expect(INITIALIZE).await
-    }
-
-    /// Shakes hands, and returns the policy request.
-    async fn offered(policy: Policy, manifest: Value) -> (Self, Value) {
-        let (mut rig, initialize) = Self::dial(policy).await;
-        assert_eq!(rig.send([hello(&initialize, manifest)]).await, "connected");
-        let mut frames = rig.wire.frames().await;
-        assert_eq!(methods(&frames), [INITIALIZED, FEATURE_SETS_UPDATE]);
-        (rig, frames.remove(1))
-    }
-
-    async fn ready(policy: Policy) -> Self {
-        let (mut rig, update) = Self::offered(policy, manifest()).await;
-        rig.send([accept(&update)]).await;
-        assert_eq!(rig.list_tools().await, "tools(t)");
-        rig
-    }
-
-    async fn list_tools(&mut self) -> String {
-        let list = self.wire.expect(TOOLS_LIST).await;
-        self.send([ok(&list, json!({ "tools": [{ "name": "t" }] }))]).await
-    }
-
-    async fn send(&mut self, frames: impl IntoIterator<Item = Value>) -> String {
-        self.wire.send(frames).await;
-        self.events().await
-    }
-
-    /// The events up to the next idle moment. Calls are answered with `{}`.
-    async fn events(&mut self) -> String {
-        let mut seen = Vec::new();
-        while let Ok(Some(event)) = timeout(IDLE, self.connection.next()).await {
-            seen.push(match event {
-                Event::Connected { .. } => "connected".to_owned(),
-                Event::Granted(grant) => {
-                    let paths: Vec<_> = grant.capabilities().map(|capability| capability.path()).collect();
-                    format!("{}({})", if grant.is_legacy() { "legacy" } else { "granted" }, paths.join(" "))
-                }
-                Event::Tools(tools) => {
-                    format!("tools({})", Vec::from_iter(tools.into_iter().map(|tool| tool.name)).join(" "))
-                }
-                Event::ManifestChanged { .. } => "manifest".to_owned(),
-                Event::Call(call, responder) => {
-                    responder.ok(&());
-                    format!("{call:?}").chars().take_while(char::is_ascii_alphabetic).collect()
-                }
-                Event::Disconnected { retry_in, .. } => format!("disconnected({retry_in:?})"),
-                Event::Departure(departure) => {
-                    self.departures.push(departure);
-                    continue;
-                }
-            });
-        }
-        seen.join(" ")
-    }
-
-    async fn error_codes(&mut self) -> Vec<i64> {
-        self.wire.frames().await.iter().filter_map(|frame| frame["error"]["code"].as_i64()).collect()
-    }
-}
-
-const FULL: &str = "granted(channels.register pushEvents tools)";
-
-fn manifest() -> Value {
-    json!({ "version": "0.5", "pushEvents": true, "channels": { "register": true }, "featureSets": { "news": { "uses": ["pushEvents"] } } })
-}
-
-fn hello(initialize: &Value, manifest: Value) -> Value {
-    ok(
-        initialize,
-        json!({ "protocolVersion": "2024-11-05", "capabilities": { "tools": {}, "experimental": { "mcpl": manifest } } }),
-    )
-}
-
-fn accept(update: &Value) -> Value {
-    ok(update, json!({ "accepted": true }))
-}
-
-fn register() -> Value {
-    call(1, CHANNELS_REGISTER, json!({ "channels": [{ "id": "hall" }] }))
-}
-
-fn push(feature_set: &str) -> Value {
-    call(2, PUSH_EVENT, json!({ "featureSet": feature_set }))
-}
-
-fn without(capability: &str) -> Policy {
-    Policy { disabled_capabilities: vec![capability.into()], ..Policy::default() }
-}
 
 #[tokio::test(start_paused = true)]
 async fn the_grant_is_in_force_for_the_frame_after_its_receipt() {
@@ -331,4 +208,25 @@ async fn backoff_doubles_to_its_cap_and_starts_over_after_a_good_connection() {
     assert_eq!(rig.send([hello(&initialize, Value::Null)]).await, "connected granted() tools()");
     rig.wire.0.shutdown().await.unwrap();
     assert_eq!(rig.events().await, "disconnected(Some(5s))");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_is_introduced_and_advised_in_its_own_words() {
+    let host = HostInfo { name: "mine".into(), version: "2".into(), enabled_capabilities_setting: "--permit".into() };
+    let (mut rig, initialize) = Rig::dial_with(|spec| Connection::for_host(spec, host)).await;
+    assert_eq!(initialize["params"]["clientInfo"], json!({ "name": "mine", "version": "2" }));
+    rig.send([hello(&initialize, manifest())]).await;
+    let update = rig.wire.frames().await.remove(1);
+    rig.wire.send([ok(&update, json!({ "accepted": false, "fallback": "close" }))]).await;
+    let Some(Event::Disconnected { error, .. }) = rig.connection.next().await else { panic!("still connected") };
+    assert!(error.contains("with --permit"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_manifest_is_read_despite_a_key_that_serde_json_reserves() {
+    let mut rig = Rig::ready(Policy::default()).await;
+    rig.send([notice(MANIFEST_CHANGED)]).await;
+    let fetch = rig.wire.expect(MANIFEST).await;
+    let odd = json!({ "version": "0.5", "extra": { "$serde_json::private::RawValue": "x" } });
+    assert_eq!(rig.send([ok(&fetch, odd)]).await, "manifest granted(tools)");
 }

@@ -80,6 +80,22 @@ async fn closing_or_dropping_ends_a_stubborn_child_and_its_descendants() {
 }
 
 #[tokio::test]
+async fn a_child_that_stops_answering_is_started_again() {
+    let endpoint = Endpoint::command("sh", ["-c", &format!("NAME=$$; {GREET}; kill -STOP $$")]);
+    let mut connection = Connection::new(ServerSpec {
+        reconnect: Some(Reconnect { interval: Duration::ZERO, max_interval: Duration::ZERO }),
+        ping_interval: Some(Duration::from_millis(10)),
+        request_timeout: Duration::ZERO,
+        ..ServerSpec::new("test", endpoint)
+    });
+    let Some(Event::Connected { server: first, .. }) = connection.next().await else { panic!("not connected") };
+    let error = failure(&mut connection).await;
+    assert!(error.contains("did not answer a ping"), "{error}");
+    let Some(Event::Connected { server: second, .. }) = connection.next().await else { panic!("not connected") };
+    assert_ne!(first.name, second.name, "each names itself by its process id");
+}
+
+#[tokio::test]
 async fn a_host_and_a_server_talk_over_a_websocket_from_spawned_tasks() {
     let (listener, url) = listen().await;
     let server = tokio::spawn(async move {
@@ -162,6 +178,7 @@ async fn an_mcpl_address_is_dialled_with_tls() {
     let (first_byte, error) = tokio::join!(first_byte, failure(&mut connection));
     assert_eq!(first_byte, 22, "a TLS handshake record");
     assert!(error.starts_with("cannot connect"), "{error}");
+    assert!(rustls::crypto::CryptoProvider::get_default().is_none(), "dialling set a default for the whole process");
 }
 
 #[tokio::test]

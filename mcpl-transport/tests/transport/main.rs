@@ -2,7 +2,12 @@
 
 mod host;
 mod links;
+mod liveness;
+mod negotiation;
+mod outbox;
 mod peer;
+mod rig;
 mod secrets;
 mod server;
+mod spec;
 mod wire;

@@ -1,6 +1,7 @@
 //! The far end of a link, as raw lines.
 
 use mcpl_transport::Link;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::time::{Duration, timeout};
@@ -57,4 +58,12 @@ pub fn ok(request: &Value, result: Value) -> Value {
 
 pub fn error(request: &Value, code: i64) -> Value {
     json!({ "jsonrpc": "2.0", "id": request["id"], "error": { "code": code, "message": "no" } })
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn with_paused_clock(test: impl Future<Output = ()>) {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(test);
 }

@@ -23,7 +23,8 @@ const ROUNDS: usize = 5;
 const RUNTIMES: [&str; 2] = ["one-thread", "threads"];
 
 pub fn compare() {
-    for (path, in_flight, target) in [("one at a time", 1, 4.0), ("64 in flight", 64, 5.0)] {
+    // One at a time, the rate mostly measures how fast a core wakes, so it has no target.
+    for (path, in_flight, target) in [("one at a time", 1, None), ("64 in flight", 64, Some(5.0))] {
         let [ours, first, second, rmcp, pipe] = medians([
             &|| runtime(RUNTIMES[0]).block_on(ours::over_stdio(in_flight)),
             &|| typescript("1", in_flight),
@@ -33,7 +34,7 @@ pub fn compare() {
         ]);
         let peers = [("TypeScript SDK 1:", first), ("SDK 2:", second), ("rmcp", rmcp)];
         let floor = Vec::from_iter((in_flight == 1).then_some(("(blocking `cat`)", pipe)));
-        rate_row(&format!("JSON-RPC over stdio, {path}"), "/s", ours, &peers, &floor, Some(target));
+        rate_row(&format!("JSON-RPC over stdio, {path}"), "/s", ours, &peers, &floor, target);
     }
     let [ours, peer] = medians([
         &|| {
