@@ -1,7 +1,7 @@
 //! `mcpl-host check`: what a recipe would start, found without starting it.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use mcpl_transport::Endpoint;
@@ -31,11 +31,29 @@ pub async fn run(args: Args) -> Result<()> {
         };
         lines.push(format!("Server {}: {place}", server.spec.id));
     }
+    lines.extend(recipe.disabled_servers.iter().map(|id| format!("Server {id}: disabled")));
     lines.push(format!("History: {}", recipe.data_dir.display()));
+    for server in &recipe.servers {
+        let obstacle = obstacle(&server.spec.endpoint);
+        lines.extend(obstacle.map(|obstacle| format!("Warning: server {} cannot start: {obstacle}", server.spec.id)));
+    }
     lines.extend(environment.left_for_run().iter().map(|step| format!("Not checked: {step}")));
     if !recipe.without_effect.is_empty() {
         lines.push("These keys have no effect here:".into());
         lines.extend(recipe.without_effect.iter().map(|key| format!("  {key}")));
     }
     Ok(writeln!(std::io::stdout(), "{}", redact(&lines.join("\n")))?)
+}
+
+/// What would keep a child from starting on this machine.
+fn obstacle(endpoint: &Endpoint) -> Option<String> {
+    let Endpoint::Command { program, cwd, env, .. } = endpoint else { return None };
+    let cwd = cwd.as_deref().unwrap_or(Path::new("."));
+    if !cwd.is_dir() {
+        return Some(format!("its `cwd`, {}, is not a directory", cwd.display()));
+    }
+    let search_path = env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    which::which_in(program, search_path, cwd).err()?;
+    let advice = if program.contains(' ') { "If it has arguments, put them in `args`" } else { "Is it installed?" };
+    Some(format!("the command {program:?} was not found, or is not executable. {advice}"))
 }

@@ -1,10 +1,11 @@
-//! How the commands that come to an existing host find its data directory.
+//! How commands find an existing host's data directory, and an agent's history in it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use agent_core::archive::Archive;
 use anyhow::{Result, bail};
 
-use crate::recipe::{Environment, Location};
+use crate::recipe::{Environment, Location, standard_spelling};
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -31,6 +32,14 @@ impl Which {
     fn location(&self) -> Result<Option<Location>> {
         self.recipe.as_ref().map(|recipe| Location::of(recipe, &Environment::for_recipe()?)).transpose()
     }
+}
+
+/// An agent's name as its history has it. An editor may since have changed how its accents or spaces are encoded.
+pub fn stored_spelling(name: &str, data_dir: &Path) -> Result<String> {
+    let has_one_spelling = name.bytes().all(|byte| byte.is_ascii_graphic());
+    let stored = if has_one_spelling { Vec::new() } else { Archive::open(data_dir)?.histories()? };
+    let same_letters = stored.into_iter().filter(|stored| standard_spelling(stored) == standard_spelling(name));
+    Ok(same_letters.max_by_key(|stored| stored == name).unwrap_or_else(|| name.to_owned()))
 }
 
 fn only_data_dir() -> Result<PathBuf> {

@@ -52,7 +52,7 @@ enum Command {
     ///
     /// Takes messages and commands as `run` does. Leaving, by Ctrl-C or the end of input, does not stop the host.
     Attach(data_dir::Which),
-    /// Validate a recipe, and list the keys in it that have no effect
+    /// Validate a recipe, and list its missing commands and the keys that have no effect
     ///
     /// Starts nothing, fetches nothing and needs no API key. Exits with status 0 if `run` would load the recipe.
     Check(check::Args),

@@ -71,6 +71,7 @@ fn endpoint(args: &Args) -> Result<Endpoint> {
         Endpoint::Command {
             program: first.clone(),
             args: rest.to_vec(),
+            cwd: None,
             env: BTreeMap::new(),
             inherit_env: args.inherit_env,
         }

@@ -10,6 +10,7 @@ use agent_core::{Host, HostConfig, Module};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use super::data_dir::stored_spelling;
 use crate::operator::console::{self, Control};
 use crate::operator::input;
 use crate::operator::terminal::Terminal;
@@ -41,7 +42,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::new(!args.headless && std::io::stdin().is_terminal())?;
     let environment = Environment::for_recipe()?;
     let Some(recipe) = signals.or(Recipe::load(&args.recipe, &environment)).await else { return Ok(()) };
-    let Recipe { data_dir, agents, servers, console, without_effect } = recipe?;
+    let Recipe { data_dir, mut agents, servers, console, without_effect, .. } = recipe?;
     if !without_effect.is_empty() {
         tracing::warn!("these keys in {} have no effect here: {}", args.recipe.display(), without_effect.join(", "));
     }
@@ -50,6 +51,9 @@ pub async fn run(args: Args) -> Result<()> {
     // An edit of the recipe's name, even one that cannot be seen, chooses another directory.
     let age = if data_dir.exists() { "" } else { ", which is new" };
     let store = Arc::new(SqliteStore::open(&data_dir)?);
+    for agent in &mut agents {
+        agent.name = stored_spelling(&agent.name, &data_dir)?;
+    }
     let console = args.console.map(|address| ConsoleConfig { address, origins: args.console_origin }).or(console);
     let control = Control::bind(&data_dir, console).await?;
     tracing::info!("history is kept in {}{age}", data_dir.display());

@@ -9,7 +9,8 @@ use anyhow::Result;
 use super::console::ConsoleConfig;
 use super::document::Node;
 use super::model::{self, ModelChoice};
-use super::{console, prompt, speech, wake};
+use super::prompt::Prompt;
+use super::{console, speech, wake};
 
 const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
 
@@ -70,11 +71,12 @@ impl<'a> Common<'a> {
     async fn read_subconscious(&mut self, node: &Node<'a>) -> Result<()> {
         let mut table = node.table()?;
         let enabled = table.read("enabled", Node::boolean)?;
-        let [system_prompt, model] = ["systemPrompt", "model"].map(|key| table.take(key));
+        let prompt = Prompt::take(&mut table);
+        let model = table.take("model");
         let allow_channel_speech = table.read("allowChannelSpeech", Node::boolean)?.unwrap_or(false);
         table.finish(&[])?;
         if enabled.ok_or_else(|| node.error("add \"enabled\": true, or false"))? {
-            let system_prompt = prompt::read(system_prompt.as_ref()).await?;
+            let system_prompt = prompt.read().await?;
             self.template.subconscious = Some(Subconscious { system_prompt, model: None, allow_channel_speech });
             self.readers_model = model;
         }

@@ -62,8 +62,13 @@ impl<'a> Document<'a> {
         // With commas optional, `["a" "b"]` and a string with a stray quote in it would be read as something else.
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
+            let advice = match text.get(error.range().start..).and_then(|rest| rest.chars().next()) {
+                Some('`') => "; remove the code fence's backticks",
+                Some('“' | '”' | '„' | '‘' | '’') => "; use straight quotes",
+                _ => "",
+            };
             anyhow!(
-                "{file}:{}:{}: this is not valid JSON: {}",
+                "{file}:{}:{}: this is not valid JSON: {}{advice}",
                 error.line_display(),
                 error.column_display(),
                 error.kind()
@@ -105,9 +110,19 @@ impl<'a> Node<'a> {
         self.value.as_string_lit().map(|string| &*string.value)
     }
 
+    /// The text of a number, `true` or `false`.
+    pub fn as_unquoted(&self) -> Option<&'a str> {
+        matches!(self.value, Value::NumberLit(_) | Value::BooleanLit(_)).then(|| self.value.text(self.document.text))
+    }
+
     pub fn string(&self) -> Result<String> {
         let written = self.as_written().ok_or_else(|| self.error("expected a string in quotes"))?;
-        self.environment().substitute(written).map_err(|name| {
+        self.fill(written)
+    }
+
+    /// Fills in the variables of a text that this value gave.
+    pub fn fill(&self, text: &str) -> Result<String> {
+        self.environment().substitute(text).map_err(|name| {
             self.error(format_args!("the variable {name} is not set; set it, or give a default: ${{{name}:-default}}"))
         })
     }

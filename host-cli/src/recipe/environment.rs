@@ -2,18 +2,22 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::file;
 use crate::secrets::{conceal, conceal_if_credential};
 
 const FILE: &str = ".env";
+/// The default of an agent's `timezone`, and how a child is told that zone.
+pub const TIMEZONE_VARIABLE: &str = "AGENT_TIMEZONE";
 
 /// The variables that a recipe can see.
 #[derive(Default)]
 pub struct Environment {
     pub variables: HashMap<String, String>,
+    pub(super) working_dir: PathBuf,
     pub(super) added_by_file: BTreeMap<String, String>,
     /// In a check, the steps that were left for a real start.
     pub(super) left_for_run: Option<RefCell<BTreeSet<String>>>,
@@ -29,11 +33,12 @@ impl Environment {
     /// The process's variables, and any others that `.env` in the working directory sets.
     pub fn for_recipe() -> Result<Self> {
         let mut variables = Self::of_process().variables;
-        let mut added_by_file = parse_file(&file::read_if_present(FILE)?.unwrap_or_default())?;
+        let mut added_by_file = parse_file(FILE, &file::read_if_present(FILE)?.unwrap_or_default())?;
         added_by_file.retain(|name, _| !variables.contains_key(name));
         added_by_file.iter().for_each(|(name, value)| _ = conceal_if_credential(name, value));
         variables.extend(added_by_file.clone());
-        Ok(Self { variables, added_by_file, left_for_run: None })
+        let working_dir = std::env::current_dir().context("cannot find the working directory")?;
+        Ok(Self { variables, working_dir, added_by_file, left_for_run: None })
     }
 
     /// A recipe that is loaded with this needs no API key, and fetches nothing.
@@ -90,12 +95,13 @@ impl Environment {
     }
 }
 
-fn parse_file(text: &str) -> Result<BTreeMap<String, String>> {
+/// Reads the `NAME=value` lines of the file called `name`.
+pub fn parse_file(name: &str, text: &str) -> Result<BTreeMap<String, String>> {
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         // The library's own message quotes the line, which may hold a secret.
         let offset = if let dotenvy::Error::LineParse(part, _) = &error { text.find(part.as_str()) } else { None };
         let line = file::line_at(text, offset.unwrap_or(0));
-        anyhow!("{FILE}:{line}: expected NAME=value; put a value with spaces or quotes in it between quotes")
+        anyhow!("{name}:{line}: expected NAME=value; put a value with spaces or quotes in it between quotes")
     })
 }
 

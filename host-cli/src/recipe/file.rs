@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::document::Node;
+
 pub fn read(kind: &str, path: &Path) -> Result<String> {
     let file = path.display();
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {kind} {file}"))?;
@@ -17,6 +19,15 @@ pub fn read(kind: &str, path: &Path) -> Result<String> {
 pub fn read_if_present(name: &str) -> Result<Option<String>> {
     let path = Path::new(name);
     (path.exists() && !path.is_dir()).then(|| read("the file", path)).transpose()
+}
+
+/// Reads the file at `path`, which `key` gave. A pipe or a device is refused, since reading it might never end.
+pub fn read_named_by(key: &Node, path: &str) -> Result<String> {
+    ensure!(
+        Path::new(path).is_file(),
+        key.error(format_args!("{path:?} is not a file. A relative path starts at the working directory"))
+    );
+    read("the file", Path::new(path)).map_err(|error| key.error(format_args!("{error:#}")))
 }
 
 /// A lone carriage return ends a line too, as it does in the JSON parser's errors.

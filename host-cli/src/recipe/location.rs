@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
 use super::document::{Document, Node};
 use super::{Environment, agent, file};
@@ -28,18 +29,33 @@ impl Location {
     }
 }
 
+/// The one spelling of names that look the same. Editors and web pages change how an accent is encoded, and turn spaces
+/// into no-break ones.
+pub fn standard_spelling(name: &str) -> String {
+    name.nfc().map(|c| if c.is_whitespace() && !c.is_ascii() { ' ' } else { c }).collect()
+}
+
+/// A new directory is named after the standard spelling. Earlier releases named it after the name as written, perhaps
+/// with its accents decomposed, so such a directory is used if it exists.
 pub fn data_dir(recipe: &Node, name: Option<Node>) -> Result<PathBuf> {
-    Ok(Path::new("data").join(folder(&name.ok_or_else(|| recipe.error("the recipe needs a `name`"))?)?))
+    let node = name.ok_or_else(|| recipe.error("the recipe needs a `name`"))?;
+    let written = node.as_written().unwrap_or_default();
+    let name = node.name()?;
+    let spelled = |spell: fn(&str) -> String| Path::new("data").join(folder(&spell(written), &spell(&name)));
+    let standard = spelled(standard_spelling);
+    let candidates = [spelled(str::to_owned), standard.clone(), spelled(|text| text.nfd().collect())];
+    Ok(candidates.into_iter().find(|candidate| candidate.exists()).unwrap_or(standard))
 }
 
 /// The name itself if any file system can hold it. Otherwise a plain form of it, and a hash to tell it from others.
-fn folder(name: &Node) -> Result<String> {
-    let (written, name) = (name.as_written().unwrap_or_default().to_lowercase(), name.name()?);
+/// The plain form is made from the name as `written`, so that it shows no variable's value.
+fn folder(written: &str, name: &str) -> String {
+    let written = written.to_lowercase();
     let words: Vec<_> = written.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let plain = format!("{:.48}", if words.is_empty() { "recipe".into() } else { words.join("-") });
     if plain == name {
-        return Ok(plain);
+        return plain;
     }
-    let hash: String = Sha256::digest(&name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    Ok(format!("{plain}-{hash}"))
+    let hash: String = Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    format!("{plain}-{hash}")
 }

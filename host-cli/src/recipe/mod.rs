@@ -1,5 +1,6 @@
 //! Turns a recipe file into the host's configuration. `docs/recipes.md` is the reference.
 
+mod address;
 mod agent;
 mod common;
 mod console;
@@ -24,7 +25,8 @@ use self::common::Common;
 pub use self::console::ConsoleConfig;
 use self::document::Document;
 pub use self::environment::Environment;
-pub use self::location::Location;
+pub use self::location::{Location, standard_spelling};
+use self::server::Servers;
 
 pub struct Recipe {
     /// Where history is kept by default. No recipe with another name has the same.
@@ -32,6 +34,8 @@ pub struct Recipe {
     /// The first is the primary.
     pub agents: Vec<AgentConfig>,
     pub servers: Vec<ServerConfig>,
+    /// The ids of the servers that the recipe turns off.
+    pub disabled_servers: Vec<String>,
     pub console: Option<ConsoleConfig>,
     pub without_effect: Vec<String>,
 }
@@ -45,15 +49,16 @@ impl Recipe {
         let document = Document::parse(file, text, environment)?;
         let root = document.root();
         let mut table = root.table()?;
-        let [name, agent, agents, servers, _, _] =
-            ["name", "agent", "agents", "mcpServers", "description", "version"].map(|key| table.take(key));
+        let [name, agent, agents, _, _] =
+            ["name", "agent", "agents", "description", "version"].map(|key| table.take(key));
+        let servers: Vec<_> = server::KEYS.into_iter().filter_map(|key| table.take(key)).collect();
         let common = Common::KEYS.map(|key| table.take(key));
         table.finish(&["mcplServers"])?;
 
         let data_dir = location::data_dir(&root, name)?;
-        let installed = if servers.is_some() { file::read_if_present(server::FILE)? } else { None };
+        let installed = if servers.is_empty() { None } else { file::read_if_present(server::FILE)? };
         let installed = installed.as_ref().map(|text| Document::parse(server::FILE, text, environment)).transpose()?;
-        let servers = servers.map_or(Ok(Vec::new()), |servers| server::read_all(&servers, installed.as_ref()))?;
+        let mut servers = Servers::read(&servers, installed.as_ref())?;
         let nodes = match (agent, agents) {
             (Some(agent), None) => vec![agent],
             (None, Some(agents)) => agents.list()?,
@@ -71,10 +76,18 @@ impl Recipe {
             );
             agents.push(agent);
         }
+        servers.pass_timezones(&agents);
         let mut without_effect = document.without_effect();
         let elsewhere = installed.iter().flat_map(Document::without_effect);
         without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));
-        Ok(Self { data_dir, agents, servers, console: common.console, without_effect })
+        Ok(Self {
+            data_dir,
+            agents,
+            servers: servers.enabled,
+            disabled_servers: servers.disabled,
+            console: common.console,
+            without_effect,
+        })
     }
 }
 

@@ -1,17 +1,38 @@
-//! A system prompt, written in the recipe or fetched from the address that stands in its place.
+//! A system prompt, written in the recipe, kept in a file, or fetched from an address.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use url::Url;
 
-use super::document::Node;
+use super::document::{Node, Table};
+use super::file;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST: usize = 4 << 20;
 
-pub async fn read(node: Option<&Node<'_>>) -> Result<String> {
-    let Some(node) = node else { return Ok(String::new()) };
+/// The keys that can give a prompt.
+pub struct Prompt<'a> {
+    text: Option<Node<'a>>,
+    file: Option<Node<'a>>,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn take(table: &mut Table<'a>) -> Self {
+        Self { text: table.take("systemPrompt"), file: table.take("systemPromptFile") }
+    }
+
+    pub async fn read(self) -> Result<String> {
+        match (self.text, self.file) {
+            (None, None) => Ok(String::new()),
+            (Some(text), None) => text_or_address(&text).await,
+            (None, Some(path)) => file::read_named_by(&path, &path.name()?),
+            (Some(_), Some(path)) => Err(path.error("give either `systemPrompt` or `systemPromptFile`, not both")),
+        }
+    }
+}
+
+async fn text_or_address(node: &Node<'_>) -> Result<String> {
     let text = node.string()?;
     let lone_word = Some(text.trim()).filter(|word| !word.contains(char::is_whitespace));
     match lone_word.and_then(|word| Url::parse(word).ok()).filter(|url| matches!(url.scheme(), "http" | "https")) {

@@ -1,44 +1,110 @@
 //! A recipe's `mcpServers`, and the file that says how they are installed on this machine.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use agent_core::{ServerConfig, ToolFilter};
-use anyhow::{Context, Result, ensure};
+use agent_core::{AgentConfig, ServerConfig, ToolFilter};
+use anyhow::{Result, ensure};
 use channel_registry::Subscription;
 use mcpl_proto::{Capability, Policy};
 use mcpl_transport::{Endpoint, Reconnect, ServerSpec};
 
+use super::address::Address;
 use super::document::{Document, Node, Table};
-use crate::secrets::{UNNAMED, conceal, conceal_credentials_in};
+use super::environment::TIMEZONE_VARIABLE;
+use crate::secrets::conceal_credentials_in;
 
 pub const FILE: &str = "mcpl-servers.json";
+/// Where a recipe lists its servers. The second is VS Code's name.
+pub const KEYS: [&str; 2] = ["mcpServers", "servers"];
 /// Shorter values under a name such as `PROJECT_KEY` are words that the model needs to read.
 const SHORTEST_SECRET: usize = 8;
-const COMMAND_KEYS: [&str; 3] = ["command", "args", "env"];
+const COMMAND_KEYS: [&str; 5] = ["command", "args", "env", "envFile", "cwd"];
+/// Cline's `timeout` is in seconds. Other hosts give that name to milliseconds, and their values are larger than this.
+const LONGEST_TIMEOUT_SECONDS: u32 = 3600;
 
-/// `installed` is [`FILE`], of which only the servers that the recipe names count.
-pub fn read_all<'a>(servers: &Node<'a>, installed: Option<&'a Document<'a>>) -> Result<Vec<ServerConfig>> {
-    let installed = installed.map_or(Ok(Vec::new()), installed_servers)?;
-    let (mut configs, mut prefixes) = (Vec::new(), HashSet::new());
-    for (id, node) in servers.entries()? {
-        ensure!(!id.trim().is_empty(), node.error("a server needs an id"));
-        let mut table = node.table()?;
-        if let Some((_, entry)) = installed.iter().find(|(name, _)| *name == id) {
-            merge(&mut table, entry.table()?);
+#[derive(Default)]
+pub struct Servers {
+    pub enabled: Vec<ServerConfig>,
+    /// Their ids.
+    pub disabled: Vec<String>,
+}
+
+impl Servers {
+    /// `lists` are the values of [`KEYS`]. `installed` is [`FILE`], of which only the servers that they name count.
+    pub fn read<'a>(lists: &[Node<'a>], installed: Option<&'a Document<'a>>) -> Result<Self> {
+        let installed = installed.map_or(Ok(Vec::new()), installed_servers)?;
+        let mut servers = Self::default();
+        let mut prefixes = HashSet::new();
+        for (id, node) in entries(lists)? {
+            ensure!(!id.trim().is_empty(), node.error("a server needs an id"));
+            let mut table = node.table()?;
+            if let Some((_, entry)) = installed.iter().find(|(name, _)| *name == id) {
+                merge(&mut table, entry.table()?);
+            }
+            // Its other keys are not read, so it needs none of its variables.
+            if is_disabled(&mut table)? {
+                servers.disabled.push(id.to_owned());
+                continue;
+            }
+            let config = read(id, &node, table)?;
+            let is_new = prefixes.insert(config.tool_prefix.clone());
+            ensure!(is_new, node.error("an earlier server has the same `toolPrefix`; give each its own"));
+            servers.enabled.push(config);
         }
-        let config = read(id, &node, table)?;
-        let is_new = prefixes.insert(config.tool_prefix.clone());
-        ensure!(is_new, node.error("an earlier server has the same `toolPrefix`; give each its own"));
-        configs.push(config);
+        Ok(servers)
     }
-    Ok(configs)
+
+    /// Reads an agent's list of ids, and leaves out those that are disabled.
+    pub fn read_ids(&self, list: &Node) -> Result<Vec<String>> {
+        let mut ids = Vec::new();
+        for node in list.list()? {
+            let id = node.string()?;
+            if self.enabled.iter().any(|server| server.spec.id == id) {
+                ids.push(id);
+            } else {
+                ensure!(self.disabled.contains(&id), node.error("`mcpServers` has no server with this id"));
+            }
+        }
+        Ok(ids)
+    }
+
+    /// Tells each child the time zone of the agent that gets its messages, unless the recipe has told it another.
+    pub fn pass_timezones(&mut self, agents: &[AgentConfig]) {
+        for ServerConfig { spec, .. } in &mut self.enabled {
+            let lists_it = |agent: &&AgentConfig| agent.servers.as_ref().is_some_and(|ids| ids.contains(&spec.id));
+            let zone = agents.iter().find(lists_it).or(agents.first()).and_then(|agent| agent.timezone.iana_name());
+            if let (Endpoint::Command { env, .. }, Some(zone)) = (&mut spec.endpoint, zone) {
+                env.entry(TIMEZONE_VARIABLE.into()).or_insert_with(|| zone.into());
+            }
+        }
+    }
 }
 
 fn installed_servers<'a>(file: &'a Document<'a>) -> Result<Vec<(&'a str, Node<'a>)>> {
     let mut table = file.root().table()?;
-    let servers = table.read("mcplServers", Node::entries)?;
+    let lists: Vec<_> = ["mcplServers"].into_iter().chain(KEYS).filter_map(|key| table.take(key)).collect();
     table.finish(&[])?;
-    Ok(servers.unwrap_or_default())
+    entries(&lists)
+}
+
+/// The servers of all the lists, by id.
+fn entries<'a>(lists: &[Node<'a>]) -> Result<Vec<(&'a str, Node<'a>)>> {
+    let mut ids = HashSet::new();
+    let mut entries = Vec::new();
+    for list in lists {
+        for (id, node) in list.entries()? {
+            ensure!(ids.insert(id), node.error("an earlier server has the same id; keep one"));
+            entries.push((id, node));
+        }
+    }
+    Ok(entries)
+}
+
+fn is_disabled(table: &mut Table) -> Result<bool> {
+    let disabled = table.read("disabled", Node::boolean)?;
+    let enabled = table.read("enabled", Node::boolean)?;
+    Ok(disabled == Some(true) || enabled == Some(false))
 }
 
 /// The file's command wins unless the recipe gives a URL. For every other key the recipe wins.
@@ -68,7 +134,7 @@ fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
     };
     let tool_prefix = table.read("toolPrefix", Node::stored_name)?;
     let subscription = table.read("channelSubscription", subscription)?.unwrap_or_default();
-    let request_timeout = table.read("requestTimeoutMs", Node::milliseconds)?;
+    let request_timeout = request_timeout(&mut table)?;
     let reconnect = reconnect(&mut table)?;
     table.finish(&[])?;
 
@@ -80,76 +146,6 @@ fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
     let mut config = ServerConfig { tools, subscription, secrets, ..ServerConfig::new(spec) };
     config.tool_prefix = tool_prefix.unwrap_or(config.tool_prefix);
     Ok(config)
-}
-
-/// The keys that say where a server is.
-struct Address<'a> {
-    is_websocket: Option<bool>,
-    command: [Option<Node<'a>>; 4],
-    url: [Option<Node<'a>>; 3],
-}
-
-impl<'a> Address<'a> {
-    fn read(table: &mut Table<'a>) -> Result<Self> {
-        Ok(Self {
-            is_websocket: table.read("transport", |name| name.one_of(&[("stdio", false), ("websocket", true)]))?,
-            command: ["command", "args", "env", "inheritEnv"].map(|key| table.take(key)),
-            url: ["url", "token", "tokenIn"].map(|key| table.take(key)),
-        })
-    }
-
-    /// Adds the token, which cannot be read back from an endpoint, to `secrets`.
-    fn endpoint(self, server: &Node, secrets: &mut Vec<String>) -> Result<Endpoint> {
-        match (&self.command, &self.url, self.is_websocket) {
-            ([Some(_), ..], [Some(_), ..], None) => Err(server.error("give either a `command` or a `url`, not both")),
-            ([Some(program), args, env, inherit], unused, None | Some(false)) => {
-                unused.iter().flatten().for_each(Node::has_no_effect);
-                let inherit_env = inherit.as_ref().map_or(Ok(false), Node::boolean)?;
-                let mut child_env = if inherit_env { server.environment().added_by_file() } else { BTreeMap::new() };
-                child_env.extend(env.as_ref().map_or(Ok(BTreeMap::new()), variables)?);
-                Ok(Endpoint::Command {
-                    program: executable(program)?,
-                    args: args.as_ref().map_or(Ok(Vec::new()), Node::strings)?,
-                    env: child_env,
-                    inherit_env,
-                })
-            }
-            (unused, [Some(url), token, place], None | Some(true)) => {
-                unused.iter().flatten().for_each(Node::has_no_effect);
-                let token = token.as_ref().map(Node::string).transpose()?.filter(|token| !token.is_empty());
-                secrets.extend(token.clone());
-                Ok(Endpoint::Url {
-                    url: websocket_url(url)?,
-                    token: token.inspect(|token| conceal(token, UNNAMED)).map(Into::into),
-                    bearer: place
-                        .as_ref()
-                        .map_or(Ok(false), |place| place.one_of(&[("query", false), ("bearer", true)]))?,
-                })
-            }
-            _ => Err(server.error("give a `command` for the stdio transport, or a `url` for websocket")),
-        }
-    }
-}
-
-/// `mcpl-host` means this very binary, which need not be on the path.
-fn executable(command: &Node) -> Result<String> {
-    let name = command.name()?;
-    if name != "mcpl-host" {
-        return Ok(name);
-    }
-    let path = std::env::current_exe().with_context(|| command.error("cannot find this program; give its path"))?;
-    Ok(path.to_string_lossy().into_owned())
-}
-
-fn variables(env: &Node) -> Result<BTreeMap<String, String>> {
-    env.entries()?.into_iter().map(|(name, value)| Ok((name.to_owned(), value.string()?))).collect()
-}
-
-fn websocket_url(node: &Node) -> Result<String> {
-    let url = node.string()?;
-    let is_websocket = url::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "ws" | "wss" | "mcpl"));
-    ensure!(is_websocket, node.error("expected an address that starts with ws://, wss:// or mcpl://"));
-    Ok(url)
 }
 
 /// A pattern that names nothing is refused, since a slip in a denial would leave the capability granted.
@@ -169,6 +165,17 @@ fn subscription(node: &Node) -> Result<Subscription> {
         Some(_) => node.one_of(&[("auto", Subscription::Auto), ("manual", Subscription::Manual)]),
         None => Ok(Subscription::Only(node.strings()?.into_iter().collect())),
     }
+}
+
+fn request_timeout(table: &mut Table) -> Result<Option<Duration>> {
+    let timeout = table.read("requestTimeoutMs", Node::milliseconds)?;
+    if let Some(seconds) = table.take("timeout") {
+        match (timeout, seconds.whole(1..=LONGEST_TIMEOUT_SECONDS)) {
+            (None, Ok(seconds)) => return Ok(Some(Duration::from_secs(seconds.into()))),
+            _ => seconds.has_no_effect(),
+        }
+    }
+    Ok(timeout)
 }
 
 fn reconnect(table: &mut Table) -> Result<Option<Reconnect>> {

@@ -11,7 +11,7 @@ use super::*;
 
 fn environment(variables: &[(&str, &str)]) -> Environment {
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    Environment { variables, ..Environment::default() }
+    Environment { variables, working_dir: "/project".into(), ..Environment::default() }
 }
 
 async fn parse(text: &str) -> Result<Recipe> {
@@ -36,6 +36,8 @@ async fn each_error_names_the_file_line_and_key() {
         ("{\n\"name\": \"r\"\n\"agent\": {}}".into(), "r.json:2:12: this is not valid JSON"),
         ("\r\n\r@".into(), "r.json:3:1: this is not valid JSON"),
         ("\r\n\r[]".into(), "r.json:3: expected an object"),
+        ("```json\n{}\n```".into(), "r.json:1:1: this is not valid JSON: Unexpected token; remove the code fence"),
+        ("{\"name\": “r”}".into(), "; use straight quotes"),
         ("[".repeat(100_000), "this is not valid JSON"),
         (r#"{"agent": {}}"#.into(), "r.json:1: the recipe needs a `name`"),
         (r#"{"name": " ", "agent": {}}"#.into(), "r.json:1: name: must not be empty"),
@@ -77,7 +79,27 @@ async fn each_error_names_the_file_line_and_key() {
         (with_agent(r#""thinking": {"budgetTokens": 16384}"#), "agent.thinking: give a `budgetTokens` below"),
         (with_server(""), "r.json:2: mcpServers.s: give a `command`"),
         (with_server(r#""comand": "x""#), "r.json:3: mcpServers.s.comand: unknown key; did you mean `command`?"),
-        (with_server(r#""url": "https://${HIDDEN}""#), "mcpServers.s.url: expected an address that starts with ws://"),
+        (with_server(r#""url": "ftp://${HIDDEN}""#), "mcpServers.s.url: expected an address that starts with ws://"),
+        (with_server(r#""url": "https://${HIDDEN}""#), "mcpServers.s.url: MCP over HTTP is not supported"),
+        (with_server(r#""type": "sse", "url": "${UNSET}""#), "mcpServers.s.url: MCP over HTTP is not supported"),
+        (server(r#""type": "pigeon""#), r#"mcpServers.s.type: "pigeon" is not supported"#),
+        (server(r#""disabled": "true""#), "mcpServers.s.disabled: expected true or false"),
+        (server(r#""sandboxEnabled": true"#), "mcpServers.s.sandboxEnabled: the host has no sandbox"),
+        (server(r#""disable": true"#), "did you mean `disabled`?"),
+        (server(r#""env": {"KEY": "${input:key}"}"#), "mcpServers.s.env.KEY: the host cannot ask"),
+        (server(r#""args": ["${env:UNSET}"]"#), "mcpServers.s.args[0]: the variable UNSET is not set"),
+        (server(r#""envFile": "absent.env""#), r#"mcpServers.s.envFile: "absent.env" is not a file"#),
+        (server(r#"}}, "servers": {"s": {"command": "y""#), "servers.s: an earlier server has the same id"),
+        (
+            with_server(r#""url": "ws://localhost", "headers": {"X-Key": "${HIDDEN}"}"#),
+            "headers.X-Key: the only header",
+        ),
+        (
+            with_server(r#""url": "ws://localhost", "token": "t", "headers": {"Authorization": "Bearer u"}"#),
+            "headers.Authorization: give either a `token`",
+        ),
+        (with_agent(r#""systemPromptFile": ".""#), r#"r.json:3: agent.systemPromptFile: "." is not a file"#),
+        (with_agent(r#""systemPrompt": "a", "systemPromptFile": "b""#), "agent.systemPromptFile: give either"),
         (server(r#""url": "ws://localhost""#), "not both"),
         (server(r#""transport": "websocket""#), "a `url` for websocket"),
         (server(r#""disabledTool": ["x"]"#), "did you mean `disabledTools`?"),
@@ -161,7 +183,7 @@ async fn every_key_reaches_the_configuration() {
     assert!(ada.speculative_channel_chunks && !ada.tools.allows("any") && ada.deny_tools_at_dispatch == ["d"]);
     assert_eq!((&*bo.model.info().vendor, &bo.servers), ("openai-compatible", &Some(vec!["b".into()])));
 
-    assert!(matches!(&a.spec.endpoint, Endpoint::Command { program, args, env, inherit_env: true }
+    assert!(matches!(&a.spec.endpoint, Endpoint::Command { program, args, env, inherit_env: true, .. }
         if program == "c" && args == &["1"] && env["V"] == "hidden-value"));
     assert_eq!(["read_one", "read_all", "write"].map(|tool| a.tools.allows(tool)), [true, false, false]);
     let policy = Policy {
@@ -203,6 +225,88 @@ async fn speech_keys_belong_to_one_agent_and_top_level_keys_to_all() {
         assert_eq!(reader.model.unwrap().info().id, "small");
     }
     assert_eq!(without_effect, ["conversations.agentPrefix", "modules.subagents.defaultMaxTokens"]);
+}
+
+#[tokio::test]
+async fn a_block_from_cline_is_read() {
+    let keys = r#""command": "x", "type": "stdio", "disabled": false, "timeout": 300, "autoApprove": []"#;
+    let Recipe { servers, without_effect, .. } = parse(&with_server(keys)).await.unwrap();
+    assert_eq!(servers[0].spec.request_timeout, Duration::from_secs(300));
+    assert_eq!(without_effect, ["mcpServers.s.autoApprove"]);
+}
+
+#[tokio::test]
+async fn a_timeout_that_is_overridden_or_is_not_in_seconds_is_listed() {
+    for (keys, seconds) in [(r#""timeout": 30000"#, 60), (r#""timeout": 300, "requestTimeoutMs": 2000"#, 2)] {
+        let recipe = parse(&with_server(&format!(r#""command": "x", {keys}"#))).await.unwrap();
+        assert_eq!(recipe.servers[0].spec.request_timeout, Duration::from_secs(seconds));
+        assert_eq!(recipe.without_effect, ["mcpServers.s.timeout"]);
+    }
+}
+
+#[tokio::test]
+async fn a_block_from_vs_code_or_cursor_is_read_and_its_variables_mean_nothing_elsewhere() {
+    let text = r#"{"name": "r", "agent": {"provider": "mock", "systemPrompt": "${env:KEY} ${input:x}"}, "inputs": [],
+        "mcpServers": {"far": {"type": "ws", "url": "ws://localhost", "headers": {"authorization": "Bearer ${env:KEY}"}}},
+        "servers": {"near": {"type": "stdio", "command": "${userHome}${/}run", "args": ["${workspaceFolder}/a"],
+                             "cwd": "${workspaceFolder}", "env": {"K": "${env:KEY}", "PORT": 8080, "DEBUG": true}}}}"#;
+    let environment = environment(&[("KEY", "from-the-editor"), ("HOME", "/home/ann")]);
+    let Recipe { agents, servers, without_effect, .. } = Recipe::parse("r.json", text, &environment).await.unwrap();
+    assert_eq!(agents[0].system_prompt, "${env:KEY} ${input:x}");
+    assert_eq!(without_effect, ["inputs"]);
+    assert!(matches!(servers[0].spec.endpoint, Endpoint::Url { token: Some(_), bearer: true, .. }));
+    assert_eq!(servers[0].secrets, ["from-the-editor"]);
+    let Endpoint::Command { program, args, cwd, env, .. } = &servers[1].spec.endpoint else { panic!("no command") };
+    assert_eq!([program, &args[0]], ["/home/ann/run", "/project/a"]);
+    assert_eq!(cwd.as_deref(), Some(Path::new("/project")));
+    assert_eq!(["K", "PORT", "DEBUG"].map(|name| &env[name]), ["from-the-editor", "8080", "true"]);
+}
+
+#[tokio::test]
+async fn a_disabled_server_is_left_out_and_widens_no_agents_list() {
+    let Recipe { agents, servers, disabled_servers, without_effect, .. } = parse(
+        r#"{"name": "r", "agent": {"servers": ["a"]}, "mcpServers": {
+            "a": {"disabled": true, "type": "http", "url": "${UNSET}", "autoApprove": []},
+            "b": {"enabled": false, "disabled": false, "command": "x"},
+            "c": {"enabled": true, "command": "x"}}}"#,
+    )
+    .await
+    .unwrap();
+    assert_eq!(Vec::from_iter(servers.iter().map(|server| &server.spec.id)), ["c"]);
+    assert_eq!(disabled_servers, ["a", "b"]);
+    assert_eq!(agents[0].servers, Some(Vec::new()));
+    assert!(without_effect.is_empty());
+}
+
+#[tokio::test]
+async fn a_child_gets_the_time_zone_of_its_agent_unless_it_has_its_own() {
+    let text = r#"{"name": "r",
+        "agents": [{"name": "ada", "provider": "mock"},
+                   {"name": "bo", "provider": "mock", "timezone": "Asia/Tokyo", "servers": ["b"]}],
+        "mcpServers": {"a": {"command": "x"}, "b": {"command": "x", "inheritEnv": true},
+                       "c": {"command": "x", "env": {"AGENT_TIMEZONE": "Africa/Lagos"}}}}"#;
+    let mut environment = environment(&[("AGENT_TIMEZONE", "Europe/Paris")]);
+    environment.added_by_file.extend(environment.variables.clone());
+    let servers = Recipe::parse("r.json", text, &environment).await.unwrap().servers;
+    let zones = servers.iter().map(|server| match &server.spec.endpoint {
+        Endpoint::Command { env, .. } => &env["AGENT_TIMEZONE"],
+        _ => panic!("no command"),
+    });
+    assert_eq!(Vec::from_iter(zones), ["Europe/Paris", "Asia/Tokyo", "Africa/Lagos"]);
+
+    environment.variables.insert("AGENT_TIMEZONE".into(), "Mars/Olympus".into());
+    let error = Recipe::parse("r.json", text, &environment).await.err().unwrap().to_string();
+    assert!(error.contains("agents[0]: AGENT_TIMEZONE is no known time zone"), "{error}");
+}
+
+#[tokio::test]
+async fn a_prompt_file_is_taken_as_it_is() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "\u{feff}Costs are in ${HIDDEN}.\n").unwrap();
+    let key = format!(r#""systemPromptFile": {:?}"#, file.path());
+    let text = format!(r#"{{"name": "r", "agent": {{{key}}}, "subconscious": {{"enabled": true, {key}}}}}"#);
+    let agent = parse(&text).await.unwrap().agents.remove(0);
+    assert_eq!([agent.system_prompt, agent.subconscious.unwrap().system_prompt], ["Costs are in ${HIDDEN}.\n"; 2]);
 }
 
 #[tokio::test]

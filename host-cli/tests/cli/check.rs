@@ -52,3 +52,27 @@ fn a_wake_rule_that_is_left_out_and_a_scope_that_is_unknown_are_both_listed() {
     let listed: Vec<_> = run.stdout.lines().filter_map(|line| line.strip_prefix("  modules.wake.policies")).collect();
     assert_eq!(listed, ["[0]", "[0].match.mount", "[1].match.scope[1]"]);
 }
+
+#[test]
+fn a_check_warns_of_each_server_that_could_not_start() {
+    let folder = Folder::new(
+        r#"{"name": "r", "agent": {"provider": "mock"}, "mcpServers": {
+            "on-path": {"command": "sh"},
+            "in-cwd": {"command": "./run", "cwd": "inner"},
+            "off": {"command": "no-such-program", "disabled": true},
+            "absent": {"command": "no-such-program"},
+            "outside-cwd": {"command": "./run"},
+            "own-path": {"command": "sh", "env": {"PATH": "/nowhere"}},
+            "plain-file": {"command": "./recipe.json"},
+            "one-line": {"command": "sh -c true"},
+            "lost": {"command": "sh", "cwd": "nowhere"}}}"#,
+    );
+    std::fs::create_dir(folder.path("inner")).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", folder.path("inner/run")).unwrap();
+    let run = check(&folder);
+    let warned = run.stdout.lines().filter_map(|line| line.strip_prefix("Warning: server ")?.split(' ').next());
+    assert_eq!(Vec::from_iter(warned), ["absent", "outside-cwd", "own-path", "plain-file", "one-line", "lost"]);
+    for expected in ["Server off: disabled", "put them in `args`", "nowhere, is not a directory"] {
+        assert!(run.code == Some(0) && run.stdout.contains(expected), "{run:?}");
+    }
+}

@@ -111,3 +111,43 @@ fn the_command_mcpl_host_is_the_running_binary() {
         "mcpServers": {"room": {"command": "mcpl-host", "args": ["room"], "env": {"PATH": "/nowhere"}}}}"#;
     Folder::new(recipe).start_host(&[]).await_log("To talk, open");
 }
+
+#[test]
+fn a_child_starts_in_its_directory_with_the_variables_of_its_file_and_the_agents_time_zone() {
+    let folder = Folder::new(
+        r#"{"name": "r", "agent": {"provider": "mock", "timezone": "Asia/Tokyo"}, "servers": {
+            "s": {"command": "sh", "args": ["run.sh"], "cwd": "inner", "envFile": "s.env", "env": {"B": "own"}}}}"#,
+    );
+    std::fs::create_dir(folder.path("inner")).unwrap();
+    std::fs::write(folder.path("inner/run.sh"), "echo got $A $B $AGENT_TIMEZONE >&2; cat >/dev/null").unwrap();
+    std::fs::write(folder.path("s.env"), "A=filed\nB=filed\n").unwrap();
+    folder.start_host(&[]).await_log("got filed own Asia/Tokyo");
+}
+
+const COMPOSED: &str = r#"{"name": "caf\u00e9", "agent": {"name": "Zo\u00eb", "provider": "mock"}}"#;
+const DECOMPOSED: &str = r#"{"name": "cafe\u0301", "agent": {"name": "Zoe\u0308", "provider": "mock"}}"#;
+
+#[test]
+fn names_find_their_history_however_their_accents_and_spaces_are_encoded() {
+    let spaced = r#"{"name": "a b", "agent": {"name": "c d", "provider": "mock"}}"#;
+    let no_break = r#"{"name": "a\u00a0b", "agent": {"name": "c\u00a0d", "provider": "mock"}}"#;
+    for (first, second) in [(COMPOSED, DECOMPOSED), (DECOMPOSED, COMPOSED), (spaced, no_break), (no_break, spaced)] {
+        let folder = Folder::new(first);
+        folder.run("earlier words\n", &[]);
+        std::fs::write(folder.path("recipe.json"), second).unwrap();
+        folder.run("later words\n", &[]);
+        let export = folder.start(&["export", "recipe.json"], &[]).finish();
+        assert!(export.stdout.contains("earlier words") && export.stdout.contains("later words"), "{export:?}");
+        assert_eq!(std::fs::read_dir(folder.path("data")).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_directory_that_an_earlier_release_named_after_decomposed_letters_is_found() {
+    for recipe in [COMPOSED, DECOMPOSED] {
+        let folder = Folder::new(recipe);
+        std::fs::create_dir_all(folder.path("data/cafe-81ef060b")).unwrap();
+        let run = folder.run("", &[]);
+        assert!(folder.path("data/cafe-81ef060b/host.db").exists(), "{run:?}");
+    }
+}

@@ -7,12 +7,16 @@ pub(super) async fn dial(spec: &ServerSpec) -> Result<Link, Failure> {
     match &spec.endpoint {
         Endpoint::Custom(make) => Ok(make()),
         #[cfg(feature = "child")]
-        Endpoint::Command { program, args, env, inherit_env } => {
+        Endpoint::Command { program, args, cwd, env, inherit_env } => {
             let mut command = tokio::process::Command::new(program);
             command.args(args);
+            if let Some(cwd) = cwd {
+                command.current_dir(cwd);
+            }
             Link::spawn(&spec.id, command, env, *inherit_env).await.map_err(|error| {
+                let place = cwd.as_ref().map(|cwd| format!(" in {cwd:?}")).unwrap_or_default();
                 let advice = "Check the command, and that it is installed";
-                Failure::temporary(format!("cannot start {program:?}: {error}. {advice}"))
+                Failure::temporary(format!("cannot start {program:?}{place}: {error}. {advice}"))
             })
         }
         #[cfg(feature = "websocket")]

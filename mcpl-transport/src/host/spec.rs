@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub enum Endpoint {
         program: String,
         /// Its arguments, which no shell reads.
         args: Vec<String>,
+        /// The directory in which it runs, and at which a relative `program` starts. `None` is this process's.
+        cwd: Option<PathBuf>,
         /// Variables of its own.
         env: BTreeMap<String, String>,
         /// Whether it sees every variable of the host.
@@ -96,7 +99,7 @@ impl Endpoint {
     /// A child process with no variables of its own.
     pub fn command(program: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let args = args.into_iter().map(Into::into).collect();
-        Self::Command { program: program.into(), args, env: BTreeMap::new(), inherit_env: false }
+        Self::Command { program: program.into(), args, cwd: None, env: BTreeMap::new(), inherit_env: false }
     }
 
     /// An address without a token.
@@ -144,9 +147,21 @@ impl PartialEq for Endpoint {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (
-                Self::Command { program, args, env, inherit_env },
-                Self::Command { program: other_program, args: other_args, env: other_env, inherit_env: other_inherits },
-            ) => program == other_program && args == other_args && env == other_env && inherit_env == other_inherits,
+                Self::Command { program, args, cwd, env, inherit_env },
+                Self::Command {
+                    program: other_program,
+                    args: other_args,
+                    cwd: other_cwd,
+                    env: other_env,
+                    inherit_env: other_inherits,
+                },
+            ) => {
+                program == other_program
+                    && args == other_args
+                    && cwd == other_cwd
+                    && env == other_env
+                    && inherit_env == other_inherits
+            }
             (
                 Self::Url { url, token, bearer },
                 Self::Url { url: other_url, token: other_token, bearer: other_bearer },

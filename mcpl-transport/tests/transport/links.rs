@@ -40,8 +40,13 @@ async fn a_child_sees_only_its_own_variables_and_the_allow_list() {
     for (inherit_env, expected) in [(false, "mine,path,"), (true, "mine,path,mcpl-transport")] {
         let script = format!("head -c 300000 /dev/zero >&2; NAME=$OWN,${{PATH:+path}},$CARGO_PKG_NAME; {GREET}");
         let env = [("OWN".to_owned(), "mine".to_owned())].into();
-        let mut connection =
-            connect(Endpoint::Command { program: "sh".into(), args: vec!["-c".into(), script], env, inherit_env });
+        let mut connection = connect(Endpoint::Command {
+            program: "sh".into(),
+            args: vec!["-c".into(), script],
+            cwd: None,
+            env,
+            inherit_env,
+        });
         let Some(Event::Connected { server, .. }) = connection.next().await else { panic!("not connected") };
         assert_eq!(server.name, expected);
     }

@@ -10,6 +10,7 @@ fn plain_endpoints() -> Vec<Endpoint> {
     let command = |env: &[(String, String)], inherit_env| Endpoint::Command {
         program: "a".into(),
         args: vec!["x".into()],
+        cwd: None,
         env: env.iter().cloned().collect(),
         inherit_env,
     };
@@ -17,6 +18,13 @@ fn plain_endpoints() -> Vec<Endpoint> {
         command(&[], false),
         command(&[], true),
         command(&[("A".into(), "1".into())], false),
+        Endpoint::Command {
+            program: "a".into(),
+            args: vec!["x".into()],
+            cwd: Some("elsewhere".into()),
+            env: Default::default(),
+            inherit_env: false,
+        },
         Endpoint::command("a", ["y"]),
         Endpoint::command("b", ["x"]),
         Endpoint::url("ws://127.0.0.1:1"),

@@ -18,14 +18,16 @@ const RECIPES: &[&str] = &[
 #[rustfmt::skip]
 const VALUES: &[&str] = &[
     "null", "true", "false", "0", "1", "6e4", "1e999", "4294967295", "[@]", "[@, @]", "{@: @}", r#""""#, r#""../a""#,
-    r#""${SECRET}""#, r#""${UNSET}""#, r#""${UNSET:-s}""#, r#""${""#, r#""wss://example.invalid/?token=${SECRET}""#,
+    r#""${SECRET}""#, r#""${UNSET}""#, r#""${UNSET:-s}""#, r#""${""#,
+    r#""${env:SECRET}""#, r#""wss://example.invalid/?token=${SECRET}""#,
 ];
 const NAMES: &str = "name systemPrompt speculativeChannelChunks allowedTools denyToolsAtDispatch servers timezone \
     mcplServers enabledCapabilities disabledCapabilities enabledFeatureSets strict enabledTools toolPrefix args env \
     token channelSubscription requestTimeoutMs transport reconnect reconnectIntervalMs reconnectMaxIntervalMs provider \
     model baseUrl maxTokens cacheTtl thinking anthropicBetas enabled budgetTokens type proseRouting proseLock \
     autoContinue refusalHandling locus unpromptedChannel speech conversations subconscious modules subagents idleTtlMs \
-    s mock openai-compatible locked auto channels.* UTC webui port wake";
+    s mock openai-compatible locked auto channels.* UTC webui port wake \
+    disabled cwd envFile headers Authorization timeout stdio http systemPromptFile";
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check(&mut Unstructured::new(bytes)).ok();
