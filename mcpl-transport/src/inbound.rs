@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response};
+use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response, from_raw};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::inflight::{InflightBytes, Reservation};
@@ -194,6 +195,11 @@ impl Responder {
         self.answer::<()>(Err(&error));
     }
 
+    /// Answers with a result or an error.
+    pub fn send(mut self, outcome: Result<impl Serialize, RpcError>) {
+        self.answer(outcome.as_ref());
+    }
+
     /// How much this call counts towards the connection's limit on calls in flight.
     pub(crate) fn inflight_bytes(&self) -> usize {
         self.reservation.as_ref().map_or(0, Reservation::bytes)
@@ -226,4 +232,9 @@ impl std::fmt::Debug for Responder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Responder").field("id", &self.id).finish()
     }
+}
+
+/// Reads a call's params, or gives the error to answer with.
+pub(crate) fn read_params<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
+    from_raw(params).ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "Params must be an object with distinct keys"))
 }

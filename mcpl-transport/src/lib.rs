@@ -10,6 +10,7 @@ mod outbox;
 mod peer;
 mod secrets;
 mod server;
+mod service;
 
 pub use host::{Call, Connection, Control, Endpoint, Event, HostInfo, Reconnect, ServerSpec, Token};
 pub use inbound::{Inbound, Incoming, Responder};
@@ -18,3 +19,4 @@ pub use mcpl_proto;
 pub use peer::{Peer, Pending, RequestError, Slot, Why};
 pub use secrets::Secrets;
 pub use server::{Server, ServerEvent};
+pub use service::{DeliveryError, HostHandle, Posted, PublishError, Registration, RetryCause, Service, serve};

@@ -8,6 +8,8 @@ use serde_json::{json, value::RawValue};
 
 use crate::{Inbound, Incoming, Link, Peer, Responder};
 
+/// A server that reads the host's calls itself. A chat server is simpler as a [`crate::Service`].
+///
 /// Answers `initialize`, `ping`, `mcpl/manifest` and the policy exchange, and yields the host's other calls in order.
 pub struct Server {
     peer: Peer,

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use mcpl_proto::{
     Capability, ChangedParams, Grant, Impact, Implementation, IncomingParams, InferenceRequest, Manifest, ManifestDiff,
-    PushEvent, RegisterParams, RpcError, Tool, code, from_raw, method,
+    PushEvent, RegisterParams, RpcError, Tool, method,
 };
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::inbound::read_params;
 use crate::link::printable;
 use crate::{Peer, Responder};
 
@@ -86,17 +86,13 @@ pub(super) struct Events {
 
 impl Call {
     pub(super) fn parse(method: &str, params: &RawValue) -> Result<Self, RpcError> {
-        fn read<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
-            from_raw(params)
-                .ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "Params must be an object with distinct keys"))
-        }
         match method {
-            method::CHANNELS_REGISTER => read(params).map(Self::Register),
-            method::CHANNELS_CHANGED => read(params).map(Self::Changed),
+            method::CHANNELS_REGISTER => read_params(params).map(Self::Register),
+            method::CHANNELS_CHANGED => read_params(params).map(Self::Changed),
             method::CHANNELS_LIST => Ok(Self::List),
-            method::CHANNELS_INCOMING => read(params).map(Self::Incoming),
-            method::PUSH_EVENT => read(params).map(Self::Push),
-            method::INFERENCE_REQUEST => read(params).map(Self::Inference),
+            method::CHANNELS_INCOMING => read_params(params).map(Self::Incoming),
+            method::PUSH_EVENT => read_params(params).map(Self::Push),
+            method::INFERENCE_REQUEST => read_params(params).map(Self::Inference),
             method::MODEL_INFO => Ok(Self::ModelInfo),
             _ => Err(RpcError::method_not_found(method)),
         }

@@ -136,7 +136,7 @@ impl Default for Reconnect {
 }
 
 impl Reconnect {
-    pub(super) fn delay(self, failures: u32) -> Duration {
+    pub(crate) fn delay(self, failures: u32) -> Duration {
         // A zero interval would restart a crashing server as fast as the machine can.
         let interval = self.interval.max(Duration::from_millis(10));
         interval.saturating_mul(2u32.saturating_pow(failures)).min(self.max_interval.max(interval))

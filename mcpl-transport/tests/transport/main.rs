@@ -9,5 +9,6 @@ mod peer;
 mod rig;
 mod secrets;
 mod server;
+mod service;
 mod spec;
 mod wire;
