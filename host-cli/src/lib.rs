@@ -11,13 +11,12 @@ mod demo;
 mod export;
 mod logging;
 mod operator;
-mod printable;
 mod probe;
 pub mod recipe;
-mod room;
 mod secrets;
 mod signals;
 mod stderr;
-mod web_files;
-mod web_guard;
 mod why;
+
+use host_ui::{printable, web_files, web_guard};
+use mcpl_room as room;

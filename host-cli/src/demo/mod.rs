@@ -21,7 +21,7 @@ const ANSWER: &str = "Sunlight looks white, but it holds every colour. Air scatt
 const MARGIN: &str = "         ";
 const WIDTH: usize = 70;
 
-pub async fn present(out: &mut impl Write) -> anyhow::Result<()> {
+pub async fn present(out: &mut (impl Write + Send)) -> anyhow::Result<()> {
     let (first, last) = (FIRST_TEXT.as_secs_f64(), LAST_TEXT.as_secs_f64());
     writeln!(out, "The host, the room and the wire between them are real. The model is SCRIPTED:")?;
     writeln!(out, "it writes from {first} s to {last} s after it is asked. The times below are measured.")?;
@@ -63,7 +63,7 @@ struct Seen {
 }
 
 /// Plays a scene, printing the agent's words as the room receives them.
-async fn watch(out: &mut impl Write, scene: Scene) -> anyhow::Result<Seen> {
+async fn watch(out: &mut (impl Write + Send), scene: Scene) -> anyhow::Result<Seen> {
     writeln!(out, "  guest  {}", scene.question)?;
     let (mut first_word, mut printed) = (None, Ok(()));
     let show = |event| {

@@ -6,13 +6,12 @@ use std::time::Duration;
 use agent_core::store::MemoryStore;
 use agent_core::{AgentConfig, Host, HostConfig, ServerConfig};
 use anyhow::Context;
-use jiff::Timestamp;
 use mcpl_transport::{Endpoint, Link, ServerSpec};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use super::script::Script;
-use crate::room::{Channel, Event, Line, Room, serve};
+use crate::room::{Channel, Event, Line, serve};
 
 const SERVER: &str = "room";
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -30,7 +29,7 @@ pub struct Scene {
 
 impl Scene {
     /// Shows what happens in the room, and returns what the model's next request said of its publish.
-    pub async fn play(self, show: impl FnMut(Event)) -> anyhow::Result<String> {
+    pub async fn play(self, show: impl FnMut(Event) + Send) -> anyhow::Result<String> {
         let (told, mut next_request) = watch::channel(None);
         let Self { channel, answer, last_text, .. } = self;
         let mut agent =
@@ -51,7 +50,7 @@ impl Scene {
         person.send(Line { channel, text: self.question.to_owned() }).await?;
         let room = async {
             if let Some(link) = dialled.recv().await {
-                serve(&mut Room::new(Timestamp::now()), link, &mut lines, show).await;
+                serve(link, &mut lines, show).await;
             }
         };
         let turn = async {

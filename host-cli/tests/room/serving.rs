@@ -1,5 +1,5 @@
 use mcpl_proto::method;
-use mcpl_transport::{Connection, Endpoint, Event, ServerSpec};
+use mcpl_transport::{Call, Connection, Endpoint, Event, ServerSpec};
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -70,6 +70,31 @@ async fn hosts_take_turns() {
     room.shows("The host left.").await;
     let _third = connect(&room);
     room.shows("A host is connected.").await;
+}
+
+#[tokio::test]
+async fn a_message_that_one_host_left_unanswered_goes_to_the_next() {
+    let mut room = ListeningRoom::start().await;
+    room.type_line("Anyone there?").await;
+    let mut heard = Vec::new();
+    for _ in 0..2 {
+        let mut connection = Connection::new(ServerSpec::new("room", Endpoint::url(format!("ws://{}", room.address))));
+        let unanswered = loop {
+            match connection.next().await.unwrap() {
+                Event::Call(Call::Incoming(params), responder) => {
+                    heard.extend(params.messages);
+                    break responder;
+                }
+                Event::Call(_, responder) => responder.ok(&()),
+                _ => {}
+            }
+        };
+        connection.close().await;
+        drop(unanswered);
+        room.shows("The host left.").await;
+    }
+    assert_eq!(heard[0].content[0].as_text(), Some("Anyone there?"));
+    assert_eq!(heard[0], heard[1]);
 }
 
 #[tokio::test]

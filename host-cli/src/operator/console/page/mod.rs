@@ -5,7 +5,7 @@ use axum::Router;
 const FILES: [(&str, &str); 9] = [
     ("/", include_str!("index.html")),
     ("/icon.svg", include_str!("icon.svg")),
-    ("/style.css", concat!(include_str!("../../../palette.css"), include_str!("style.css"))),
+    ("/style.css", include_str!("style.css")),
     ("/main.js", include_str!("main.js")),
     ("/chat.js", include_str!("chat.js")),
     ("/dom.js", include_str!("dom.js")),

@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
 use super::voice::{Heard, Sentence, Speech};
-use crate::printable::printable;
+use host_ui::printable::printable;
 
 /// Hours of speech. Later sentences are only shown.
 const MAX_WAITING: usize = 4096;

@@ -4,12 +4,9 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mcpl_proto::{
-    Author, CloseParams, CloseResult, Content, IncomingMessage, ListResult, OpenParams, OpenResult, PublishParams,
-    PublishResult, RpcError, SpeculativeParams, code, method,
-};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use mcpl_proto::{Author, Content, IncomingMessage, PublishParams, SpeculativeParams};
+use mcpl_transport::Posted;
+use serde_json::json;
 use speculative_publish::{Cue, End, Receiver};
 
 use super::history::History;
@@ -99,21 +96,8 @@ impl Room {
         })
     }
 
-    /// Takes a request or a notification from the host, and gives the answer. `params` is JSON.
-    pub fn handle(&mut self, now: Instant, name: &str, params: &str) -> Result<Value, RpcError> {
-        match name {
-            method::TOOLS_LIST => Ok(History::tools()),
-            method::TOOLS_CALL => answer(self.history.call(&read(params)?)),
-            method::CHANNELS_LIST => answer(ListResult { channels: Channel::ALL.map(Channel::descriptor).into() }),
-            method::CHANNELS_OPEN => answer(self.open(&read(params)?)?),
-            method::CHANNELS_CLOSE => answer(self.close(&read(params)?)?),
-            method::CHANNELS_PUBLISH => answer(self.publish(now, &read(params)?)),
-            method::CHANNELS_OUTGOING_CHUNK | method::CHANNELS_OUTGOING_COMPLETE => {
-                self.early_speech(now, name, &read(params)?);
-                Ok(Value::Null)
-            }
-            _ => Err(RpcError::method_not_found(name)),
-        }
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     /// When to call [`Room::expire`] next.
@@ -138,36 +122,20 @@ impl Room {
         self.closed.clear();
     }
 
-    fn open(&mut self, params: &OpenParams) -> Result<OpenResult, RpcError> {
-        let channel = known(&params.channel_id)?;
+    pub fn open(&mut self, channel: Channel) {
         if self.closed.remove(&channel) {
             self.notice(format!("The agent opened {channel}."));
         }
-        Ok(OpenResult { channel: Some(channel.descriptor()), ..Default::default() })
     }
 
-    fn close(&mut self, params: &CloseParams) -> Result<CloseResult, RpcError> {
-        let channel = known(&params.channel_id)?;
+    pub fn close(&mut self, channel: Channel) {
         if self.closed.insert(channel) {
             self.notice(format!("The agent closed {channel}."));
         }
-        Ok(CloseResult { closed: true })
     }
 
-    /// A refusal is `delivered: false` and not an error, since only that tells a host that nothing was posted.
-    fn publish(&mut self, now: Instant, params: &PublishParams) -> PublishResult {
-        match self.post(now, params) {
-            Ok(()) => PublishResult {
-                delivered: Some(true),
-                message_id: Some(self.message_id()),
-                partial: params.content.iter().any(|block| block.as_text().is_none()),
-                ..Default::default()
-            },
-            Err(reason) => PublishResult { delivered: Some(false), reason: Some(reason), ..Default::default() },
-        }
-    }
-
-    fn post(&mut self, now: Instant, params: &PublishParams) -> Result<(), String> {
+    /// An error says why nothing was posted.
+    pub fn publish(&mut self, now: Instant, params: &PublishParams) -> Result<Posted, String> {
         let channel = params.channel_id.parse()?;
         let text = params.content.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n");
         if text.trim().is_empty() {
@@ -190,23 +158,23 @@ impl Room {
             }
         }
         self.history.record(channel, &params.conversation_id, &text);
-        Ok(())
+        let partial = params.content.iter().any(|block| block.as_text().is_none());
+        Ok(Posted { message_id: Some(self.message_id()), partial })
     }
 
-    fn early_speech(&mut self, now: Instant, name: &str, params: &SpeculativeParams) {
-        // The ordinary forms of these notifications only preview a publish, which the room waits for.
-        if !params.speculative || params.channel_id != Channel::Voice.id() {
-            return;
+    pub fn speech_chunk(&mut self, now: Instant, chunk: &SpeculativeParams) {
+        if chunk.channel_id == Channel::Voice.id() {
+            let cue = chunk.seq.and_then(|seq| self.receiver.chunk(now, &chunk.stream_id, seq, &chunk.content));
+            self.obey(now, Some(&chunk.stream_id), cue);
         }
-        let SpeculativeParams { stream_id, content, .. } = params;
-        if name == method::CHANNELS_OUTGOING_CHUNK {
-            let cue = params.seq.and_then(|seq| self.receiver.chunk(now, stream_id, seq, content));
-            self.obey(now, Some(stream_id), cue);
-        } else {
-            let end = if params.cancelled { End::Cancelled } else { End::Complete(content) };
-            let cue = self.receiver.end(stream_id, end);
-            self.obey(now, Some(stream_id), cue);
-            self.finish(Some(stream_id));
+    }
+
+    pub fn speech_end(&mut self, now: Instant, end: &SpeculativeParams) {
+        if end.channel_id == Channel::Voice.id() {
+            let ending = if end.cancelled { End::Cancelled } else { End::Complete(&end.content) };
+            let cue = self.receiver.end(&end.stream_id, ending);
+            self.obey(now, Some(&end.stream_id), cue);
+            self.finish(Some(&end.stream_id));
         }
     }
 
@@ -245,7 +213,7 @@ impl Room {
         }
     }
 
-    fn notice(&mut self, text: String) {
+    pub fn notice(&mut self, text: String) {
         self.events.push(Event::Notice(text));
     }
 
@@ -253,16 +221,4 @@ impl Room {
         self.messages += 1;
         format!("{}-{}", self.run, self.messages)
     }
-}
-
-fn known(id: &str) -> Result<Channel, RpcError> {
-    id.parse().map_err(|why: String| RpcError::new(code::UNKNOWN_CHANNEL, why))
-}
-
-fn read<T: DeserializeOwned>(params: &str) -> Result<T, RpcError> {
-    serde_json::from_str(params).map_err(|error| RpcError::new(code::INVALID_PARAMS, error.to_string()))
-}
-
-fn answer(result: impl Serialize) -> Result<Value, RpcError> {
-    serde_json::to_value(result).map_err(|error| RpcError::new(code::INTERNAL_ERROR, error.to_string()))
 }

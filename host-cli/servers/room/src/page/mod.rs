@@ -15,7 +15,7 @@ use super::{Channel, Line, Said, Stage};
 
 const FILES: [(&str, &str); 6] = [
     ("/", include_str!("index.html")),
-    ("/style.css", concat!(include_str!("../../palette.css"), include_str!("style.css"))),
+    ("/style.css", include_str!("style.css")),
     ("/main.js", include_str!("main.js")),
     ("/ear.js", include_str!("ear.js")),
     ("/log.js", include_str!("log.js")),
@@ -23,7 +23,7 @@ const FILES: [(&str, &str); 6] = [
 ];
 
 pub fn routes(stage: Arc<Stage>) -> Router {
-    let files = crate::web_files::routes(&FILES);
+    let files = host_ui::web_files::routes(&FILES);
     files.route("/updates", get(updates)).route("/say", post(say)).route("/hush", post(hush)).with_state(stage)
 }
 

@@ -1,7 +1,7 @@
 //! The room as a person meets it in a terminal.
 
 use super::{Channel, Event, Line};
-use crate::printable::printable;
+use host_ui::printable::printable;
 
 pub const HELP: &str = "Type to talk in the voice channel. /text, /voice and /transcript change channel.";
 

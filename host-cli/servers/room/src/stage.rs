@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::console::Screen;
-use super::session::Audience;
+use super::server::Audience;
 use super::speaker::{Progress, Speaker, Synthesiser};
 use super::voice::Speech;
 use super::{Channel, Event, Said};

@@ -1,10 +1,13 @@
 //! Serves the files of a page from the binary.
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-/// Each file is its path and its text.
+const PALETTE: &str = include_str!("palette.css");
+
+/// Each file is its path and its text. A style sheet gets the colours that all pages share put in front of it.
 pub fn routes<S: Clone + Send + Sync + 'static>(files: &[(&str, &'static str)]) -> Router<S> {
     files.iter().fold(Router::new(), |routes, &(path, text)| {
         let kind = match path.rsplit('.').next() {
@@ -13,6 +16,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>(files: &[(&str, &'static str)]) 
             Some("svg") => "image/svg+xml",
             _ => "text/html; charset=utf-8",
         };
-        routes.route(path, get(([(CONTENT_TYPE, kind)], text)))
+        let body = if path.ends_with(".css") { Bytes::from([PALETTE, text].concat()) } else { Bytes::from(text) };
+        routes.route(path, get(([(CONTENT_TYPE, kind)], body)))
     })
 }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use mcpl_proto::{Content, ToolCallParams, ToolCallResult};
+use mcpl_proto::{Content, Tool, ToolCallParams, ToolCallResult};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::to_raw_value;
 
 use super::Channel;
 
@@ -26,20 +27,18 @@ impl History {
         self.0.push_back((channel, format!("[{channel}] {author:.40}: {text:.MAX_CHARS$}{mark}")));
     }
 
-    /// The answer to `tools/list`.
-    pub fn tools() -> Value {
-        json!({ "tools": [{
-            "name": TOOL,
-            "description": "Reads the room's latest messages, oldest first, including any that you missed while a \
-                            channel was closed.",
-            "inputSchema": {
-                "type": "object",
-                "properties": {
-                    "channel": { "enum": Channel::ALL.map(Channel::id), "description": "Leave out to read all." },
-                    "limit": { "type": "integer", "minimum": 1, "maximum": MAX_MESSAGES, "default": DEFAULT_LIMIT },
-                },
+    pub fn tool() -> Tool {
+        let description = "Reads the room's latest messages, oldest first, including any that you missed while a \
+                           channel was closed.";
+        let schema = json!({
+            "type": "object",
+            "properties": {
+                "channel": { "enum": Channel::ALL.map(Channel::id), "description": "Leave out to read all." },
+                "limit": { "type": "integer", "minimum": 1, "maximum": MAX_MESSAGES, "default": DEFAULT_LIMIT },
             },
-        }] })
+        });
+        let input_schema = to_raw_value(&schema).expect("a JSON value can be written");
+        Tool { name: TOOL.to_owned(), description: description.to_owned(), input_schema, ..Default::default() }
     }
 
     /// The answer to `tools/call`.

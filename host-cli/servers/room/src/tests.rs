@@ -1,12 +1,13 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mcpl_proto::{code, method};
-use serde_json::{Value, json};
+use mcpl_proto::{ToolCallParams, method};
+use mcpl_transport::Posted;
+use serde_json::{Value, from_value, json};
 
 use super::console::Screen;
 use super::voice::{Heard, Speech};
-use super::{Line, Room, Said, door};
+use super::{Channel, Line, Room, Said, listener};
 
 type Call = (&'static str, Value);
 
@@ -20,8 +21,16 @@ impl Scene {
         Self { room: Room::new(Timestamp::UNIX_EPOCH), now: Instant::now() }
     }
 
-    fn call(&mut self, (name, params): Call) -> Value {
-        self.room.handle(self.now, name, &params.to_string()).unwrap_or_else(|error| json!(error.code))
+    fn call(&mut self, (name, params): Call) {
+        match name {
+            method::CHANNELS_OUTGOING_CHUNK => self.room.speech_chunk(self.now, &from_value(params).unwrap()),
+            method::CHANNELS_OUTGOING_COMPLETE => self.room.speech_end(self.now, &from_value(params).unwrap()),
+            _ => _ = self.publish((name, params)).unwrap(),
+        }
+    }
+
+    fn publish(&mut self, (_, params): Call) -> Result<Posted, String> {
+        self.room.publish(self.now, &from_value(params).unwrap())
     }
 
     fn say(&mut self, line: &str) -> bool {
@@ -29,8 +38,9 @@ impl Scene {
     }
 
     fn recent(&mut self, arguments: Value) -> (String, bool) {
-        let answer = self.call((method::TOOLS_CALL, json!({ "name": "recent_messages", "arguments": arguments })));
-        (answer["content"][0]["text"].as_str().unwrap().to_owned(), answer["isError"] == true)
+        let call: ToolCallParams = from_value(json!({ "name": "recent_messages", "arguments": arguments })).unwrap();
+        let answer = self.room.history().call(&call);
+        (answer.content[0].as_text().unwrap().to_owned(), answer.is_error)
     }
 
     /// The message's metadata.
@@ -96,10 +106,9 @@ fn each_word_is_spoken_once_and_withdrawn_speech_is_cut_off() {
             "[voice] A\n[voice] B\n* The agent withdrew some of its earlier speech.\n",
         ),
         (vec![with(chunk("a", 0, "Hi"), "channelId", json!("transcript"))], ""),
-        (vec![with(chunk("a", 0, "Hi"), "speculative", json!(false))], ""),
     ] {
         let mut scene = Scene::new();
-        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        calls.into_iter().for_each(|call| scene.call(call));
         assert_eq!(scene.shown(), expected);
     }
 }
@@ -123,7 +132,7 @@ fn each_sentence_is_spoken_once_and_a_cancel_silences_its_own_stream() {
         (vec![chunk("a", 0, "A"), post("voice", "B"), settle("a", "An")], "2@0 B|2 finished|1@0 An|1 finished"),
     ] {
         let mut scene = Scene::new();
-        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        calls.into_iter().for_each(|call| scene.call(call));
         assert_eq!(scene.spoken(), expected);
     }
 }
@@ -143,7 +152,7 @@ fn an_interruption_names_its_stream_and_any_other_is_an_ordinary_message() {
         (vec![post("voice", "Hi there")], "voice=Stop", Some((1, 3)), None),
     ] {
         let mut scene = Scene::new();
-        calls.into_iter().for_each(|call| drop(scene.call(call)));
+        calls.into_iter().for_each(|call| scene.call(call));
         let expected = expected.map(|chars| json!({ "interrupts": { "streamId": "a", "heardChars": chars } }));
         assert_eq!(scene.interrupt(line, heard), expected, "{line} {heard:?}");
     }
@@ -191,31 +200,27 @@ fn a_refused_post_shows_nothing_and_says_why() {
         (with(post("text", "Hi"), "threadId", json!("t")), "no threads"),
     ] {
         let mut scene = Scene::new();
-        let answer = scene.call(call);
-        assert_eq!((&answer["delivered"], answer.get("messageId")), (&json!(false), None));
-        assert!(answer["reason"].as_str().unwrap().contains(why), "{answer}");
+        let reason = scene.publish(call).unwrap_err();
+        assert!(reason.contains(why), "{reason}");
         assert_eq!(scene.shown(), "");
     }
 }
 
 #[test]
 fn a_post_that_loses_its_image_is_partial() {
-    let answer = Scene::new().call(with(post("text", ""), "content", json!(["Look", { "type": "image" }])));
-    assert_eq!((&answer["delivered"], &answer["partial"]), (&json!(true), &json!(true)));
+    let posted = Scene::new().publish(with(post("text", ""), "content", json!(["Look", { "type": "image" }])));
+    assert!(posted.unwrap().partial);
 }
 
 #[test]
 fn a_closed_channel_sends_nothing_but_can_be_read_with_the_tool() {
     let mut scene = Scene::new();
-    assert_eq!(scene.call((method::CHANNELS_CLOSE, json!({ "channelId": "text" })))["closed"], true);
+    scene.room.close(Channel::Text);
     assert!(!scene.say("text=Anyone?"));
     assert!(scene.say("voice=Hello"));
     assert_eq!(scene.recent(json!({ "channel": "text" })), ("[text] guest: Anyone?".to_owned(), false));
-    assert_eq!(scene.call((method::CHANNELS_OPEN, json!({ "channelId": "text" })))["channel"]["id"], "text");
+    scene.room.open(Channel::Text);
     assert!(scene.say("text=Now?"));
-    for name in [method::CHANNELS_OPEN, method::CHANNELS_CLOSE] {
-        assert_eq!(scene.call((name, json!({ "channelId": "attic" }))), code::UNKNOWN_CHANNEL);
-    }
 }
 
 #[test]
@@ -239,6 +244,6 @@ fn an_address_is_loopback_unless_it_says_otherwise() {
         ("0.0.0.0:2", Some("0.0.0.0:2")),
         ("70000", None),
     ] {
-        assert_eq!(door::address(text).ok().map(|address| address.to_string()).as_deref(), expected);
+        assert_eq!(listener::address(text).ok().map(|address| address.to_string()).as_deref(), expected);
     }
 }

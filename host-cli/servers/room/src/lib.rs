@@ -1,15 +1,15 @@
 //! `mcpl-host room`: a small MCPL server in which a person can talk with an agent.
 //!
-//! [`Room`] holds the rules and [`serve`] joins it to a host. The [`Stage`] is the person's side: a terminal, a web
+//! `Room` holds the rules, and `RoomServer` offers it to hosts. The `Stage` is the person's side: a terminal, a web
 //! page and perhaps a local synthesiser.
 
 mod channel;
 mod console;
-mod door;
 mod history;
+mod listener;
 mod page;
 mod sentences;
-mod session;
+mod server;
 mod speaker;
 mod stage;
 mod state;
@@ -24,27 +24,28 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use futures_util::StreamExt;
-use jiff::Timestamp;
+use host_ui::web_guard::GuardedListener;
 use mcpl_transport::Link;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
-use crate::web_guard::GuardedListener;
 use channel::Said;
 pub use channel::{Channel, Line};
 use console::{HELP, Keyboard};
-pub use session::serve;
+use server::RoomServer;
+pub use server::serve;
 use speaker::Synthesiser;
 use stage::Stage;
-pub use state::{Event, Room};
+pub use state::Event;
+use state::Room;
 
 const TYPED_AHEAD: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Serve WebSocket at PORT (on loopback) or IP:PORT instead of stdio, and take what you type here
-    #[arg(long, value_name = "ADDRESS", value_parser = door::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = listener::address)]
     listen: Option<SocketAddr>,
     /// The loopback port of the web page [default: any free port]
     #[arg(long, value_name = "PORT")]
@@ -68,17 +69,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let web = web.context("cannot serve the page; give --page-port another port")?;
     stage.tell_terminal(format!("To talk, open {}", web.link()));
 
-    let mut room = Room::new(Timestamp::now());
     tokio::select! {
-        ended = take_wire(args.listen, &mut room, &mut lines, &stage) => ended,
+        ended = serve_hosts(args.listen, &mut lines, &stage) => ended,
         ended = web.serve(page::routes(Arc::clone(&stage))) => ended.context("cannot serve the page"),
         () = stage.speak() => Ok(()),
     }
 }
 
-async fn take_wire(
+async fn serve_hosts(
     listen: Option<SocketAddr>,
-    room: &mut Room,
     lines: &mut mpsc::Receiver<Said>,
     stage: &Stage,
 ) -> anyhow::Result<()> {
@@ -86,7 +85,7 @@ async fn take_wire(
         if io::stdin().is_terminal() {
             stage.notice("Waiting for a host on standard input. For a host that dials in, add --listen 7411.");
         }
-        serve(room, Link::stdio()?, lines, stage).await;
+        serve(Link::stdio()?, lines, stage).await;
         return Ok(());
     };
 
@@ -97,20 +96,21 @@ async fn take_wire(
         stage.tell_terminal("It asks for no password: any program that can reach it can join and read it.");
     }
     stage.tell_terminal(HELP);
-    tokio::join!(take_typing(stage), take_hosts(&listener, room, lines, stage));
+    let room = RoomServer::new(stage);
+    tokio::join!(take_typing(stage), room.run_while(lines, take_hosts(&listener, &room, stage)));
     Ok(())
 }
 
 /// Serves one host after another, for ever.
-async fn take_hosts(listener: &TcpListener, room: &mut Room, lines: &mut mpsc::Receiver<Said>, stage: &Stage) {
-    let mut arrivals = pin!(door::arrivals(listener));
+async fn take_hosts(listener: &TcpListener, room: &RoomServer<&Stage>, stage: &Stage) {
+    let mut arrivals = pin!(listener::arrivals(listener));
     loop {
         stage.notice("Waiting for a host.");
         let Some(link) = arrivals.next().await else { return };
         let turn_away = arrivals.as_mut().for_each(async |_| stage.tell_terminal("Turned a second host away."));
         tokio::select! {
             biased;
-            () = serve(room, link, lines, stage) => stage.notice("The host left."),
+            () = room.serve(link) => stage.notice("The host left."),
             () = turn_away => {}
         }
     }
