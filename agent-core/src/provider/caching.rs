@@ -23,8 +23,17 @@ pub enum CacheTtl {
 /// The value of a `cache_control` member.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename = "ephemeral")]
-pub(super) struct Marker {
+pub(super) struct CacheControl {
     pub ttl: CacheTtl,
+}
+
+/// The member that makes a block the end of a cached prefix.
+#[derive(Clone, Copy)]
+pub(super) enum Marker {
+    /// Anthropic's, which OpenRouter takes too.
+    CacheControl(CacheControl),
+    /// OpenAI's.
+    Breakpoint,
 }
 
 /// Places in a request body, each just inside the closing brace of a content block.
@@ -55,8 +64,13 @@ impl MarkerPlaces {
 
     /// The edits that put `marker` at each place.
     pub fn edits(&self, marker: Marker) -> Vec<Edit> {
-        let marker = serde_json::to_string(&marker).expect("request types serialise");
-        let member = Bytes::from(format!(r#","cache_control":{marker}"#));
+        let member = match marker {
+            Marker::CacheControl(value) => {
+                let value = serde_json::to_string(&value).expect("request types serialise");
+                Bytes::from(format!(r#","cache_control":{value}"#))
+            }
+            Marker::Breakpoint => Bytes::from_static(br#","prompt_cache_breakpoint":{"mode":"explicit"}"#),
+        };
         let mut places: Vec<usize> = self.shared.into_iter().chain([self.last]).flatten().collect();
         places.dedup();
         places.into_iter().map(|place| Edit::insert(place, member.clone())).collect()

@@ -1,13 +1,16 @@
 //! What the response decoders share.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Visitor};
+use serde::Deserialize;
+use serde::de::{Deserializer, Visitor};
+use serde_json::value::RawValue;
 
 use super::failure::Failure;
 use super::ids::CallIds;
-use crate::model::Event;
+use crate::model::{Event, Opaque};
 
 /// Reads the server-sent events of one response. It knows nothing of HTTP.
 pub(super) trait Decoder: Send {
@@ -20,6 +23,18 @@ pub(super) trait Decoder: Send {
     fn is_thinking(&self) -> bool {
         false
     }
+}
+
+/// The name of an event. Some gateways give it only in the event's data.
+pub(super) fn event_type<'a>(name: &'a str, data: &'a str) -> Cow<'a, str> {
+    if name == "message" { serde_json::from_str::<Tag>(data).unwrap_or_default().r#type } else { name.into() }
+}
+
+/// The type of an event or a block.
+#[derive(Default, Deserialize)]
+pub(super) struct Tag<'a> {
+    #[serde(borrow)]
+    pub r#type: Cow<'a, str>,
 }
 
 /// Events that are decoded and not yet handed on.
@@ -56,6 +71,12 @@ impl Output {
     pub fn arguments(&mut self, block: usize, fragment: Fragment) {
         let fragment = self.join(block, fragment);
         self.events.extend((!fragment.is_empty()).then_some(Event::Arguments { block, fragment }));
+    }
+
+    /// Hands on a whole block of reasoning.
+    pub fn reasoning(&mut self, format: &str, data: Box<RawValue>) {
+        let block = self.new_block();
+        self.events.push_back(Event::Opaque { block, opaque: Opaque { format: format.into(), data } });
     }
 
     /// Adds to reasoning that is handed on once it is whole.

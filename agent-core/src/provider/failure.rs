@@ -71,7 +71,7 @@ impl Failure {
             413 => "The request is too large: lower contextBudgetTokens",
             429 => "A rate limit or quota was reached: wait, or check the account's limits",
             408 | 409 | 500.. => "The provider is busy or failing: try again later",
-            _ => "Check model, maxTokens, contextBudgetTokens and thinking",
+            _ => "Check model, maxTokens, contextBudgetTokens, effort and thinking",
         };
         let quote = json.map_or_else(|| String::from_utf8_lossy(body).into(), |json| words(&json));
         let retry_after = wait(header("retry-after-ms"), header("retry-after"));
@@ -83,16 +83,8 @@ impl Failure {
         let Ok(value) = serde_json::from_str::<Value>(json) else {
             return Self::new(ErrorKind::Transient, "reported an error", json);
         };
-        let error = value.get("error").unwrap_or(&value);
-        let kind = match (error["type"].as_str(), error["code"].as_u64()) {
-            _ if reports_slip(error) => ErrorKind::Transient,
-            (Some("overloaded_error" | "rate_limit_error"), _) => ErrorKind::Overloaded,
-            _ if error["code"] == "rate_limit_exceeded" => ErrorKind::Overloaded,
-            (_, Some(status @ 400..600)) => kind_of_status(status),
-            (Some("api_error" | "timeout_error" | "server_error") | None, _) => ErrorKind::Transient,
-            (Some("invalid_request_error"), _) => ErrorKind::Rejected,
-            (Some(_), _) => ErrorKind::Permanent,
-        };
+        let error = value.get("error").filter(|error| !error.is_null()).unwrap_or(&value);
+        let kind = kind_of_code(error).unwrap_or_else(|| kind_of_type(error));
         Self::new(kind, "reported an error", words(&value))
     }
 
@@ -178,6 +170,32 @@ fn cause(error: &Value) -> Option<Value> {
     }
 }
 
+fn kind_of_code(error: &Value) -> Option<ErrorKind> {
+    if reports_slip(error) {
+        return Some(ErrorKind::Transient);
+    }
+    match error["code"].as_str()? {
+        "rate_limit_exceeded" | "server_is_overloaded" | "slow_down" => Some(ErrorKind::Overloaded),
+        "server_error" => Some(ErrorKind::Transient),
+        "context_length_exceeded" => Some(ErrorKind::TooLong),
+        "insufficient_quota" => Some(ErrorKind::Permanent),
+        code if ["invalid_prompt", "image", "policy"].iter().any(|part| code.contains(part)) => {
+            Some(ErrorKind::Rejected)
+        }
+        _ => None,
+    }
+}
+
+fn kind_of_type(error: &Value) -> ErrorKind {
+    match (error["type"].as_str(), error["code"].as_u64()) {
+        (Some("overloaded_error" | "rate_limit_error"), _) => ErrorKind::Overloaded,
+        (_, Some(status @ 400..600)) => kind_of_status(status),
+        (Some("api_error" | "timeout_error" | "server_error" | "error") | None, _) => ErrorKind::Transient,
+        (Some("invalid_request_error"), _) => ErrorKind::Rejected,
+        (Some(_), _) => ErrorKind::Permanent,
+    }
+}
+
 fn kind_of_status(status: u64) -> ErrorKind {
     match status {
         429 | 529 => ErrorKind::Overloaded,
@@ -188,9 +206,17 @@ fn kind_of_status(status: u64) -> ErrorKind {
     }
 }
 
-/// The message in an error body, wherever this provider puts it.
+/// The message in an error body, and then the cause that a router was given.
 fn words(body: &Value) -> String {
-    let places = [&body["error"]["message"], &body["error"], &body["message"], body];
+    match cause(body.get("error").unwrap_or(body)) {
+        Some(cause) => format!("{}: {}", message(body), message(&cause)),
+        None => message(body),
+    }
+}
+
+/// The message, wherever this provider puts it. Gemini wraps the whole body in a list.
+fn message(body: &Value) -> String {
+    let places = [&body["error"]["message"], &body[0]["error"]["message"], &body["error"], &body["message"], body];
     places.into_iter().find_map(Value::as_str).map_or_else(|| body.to_string(), str::to_owned)
 }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use futures_util::stream::BoxStream;
+use futures_util::stream::{BoxStream, StreamExt};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -13,7 +13,7 @@ use super::decode::Decoder;
 use super::http::Endpoint;
 use super::ids::{CallIds, tool_name};
 use super::images::Image;
-use crate::model::{Block, Conversation, Entry, Event, ModelError, Part};
+use crate::model::{Block, Conversation, Entry, Event, ModelError, Part, Prompt};
 
 /// Stands for the user's side where there is none. Current models reject a request that ends with their own words.
 const NO_MESSAGE: &str = "[no new message]";
@@ -22,6 +22,9 @@ const NO_MESSAGE: &str = "[no new message]";
 pub(super) trait Dialect: Send + Sync + 'static {
     /// Writes the result of one of the last response's calls. All of them come before any other content.
     fn write_result(&self, result: &CallResult, body: &mut Body);
+
+    /// Writes what must stand between the last result and a message of the user's.
+    fn write_between_results_and_user(&self, _body: &mut Body) {}
 
     /// Adds to the user's message, or starts it. The message is left open.
     fn write_user(&self, content: &UserContent, body: &mut Body);
@@ -66,9 +69,18 @@ pub(super) struct History {
     calls: Vec<OpenCall>,
     /// Content that must wait until those results are written.
     held: Vec<UserContent>,
-    /// Whether anything from the user's side is written after the last response.
-    has_user_side: bool,
+    last_written: Written,
+    /// How many characters of text the model is sent.
+    chars: u64,
     ids: CallIds,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Written {
+    /// Or nothing yet.
+    Response,
+    Result,
+    UserContent,
 }
 
 #[derive(Clone)]
@@ -79,14 +91,16 @@ struct OpenCall {
 }
 
 impl History {
-    pub fn new(dialect: Arc<dyn Dialect>, endpoint: Arc<Endpoint>, body: Body) -> Self {
+    pub fn new(dialect: Arc<dyn Dialect>, endpoint: Arc<Endpoint>, body: Body, prompt: &Prompt) -> Self {
+        let tools = prompt.tools.iter().map(|tool| count_chars(&tool.description) + count_chars(tool.schema.get()));
         Self {
             dialect,
             endpoint,
             body,
             calls: Vec::new(),
             held: Vec::new(),
-            has_user_side: false,
+            last_written: Written::Response,
+            chars: count_chars(&prompt.system) + tools.sum::<u64>(),
             ids: CallIds::default(),
         }
     }
@@ -132,7 +146,7 @@ impl History {
         }
         self.dialect.write_assistant(&blocks, &mut self.body);
         self.body.mark_answered();
-        self.has_user_side = false;
+        self.last_written = Written::Response;
     }
 
     fn clean(&self, parts: &[Part]) -> Vec<UserContent> {
@@ -149,18 +163,22 @@ impl History {
 
     /// Writes the results, with a note for each that has not come, and then what waited for them.
     fn write_pending(&mut self) {
-        self.has_user_side |= !self.calls.is_empty() || !self.held.is_empty();
         for call in mem::take(&mut self.calls) {
             self.dialect.write_result(&call.result, &mut self.body);
+            self.last_written = Written::Result;
         }
         for content in mem::take(&mut self.held) {
+            if self.last_written == Written::Result {
+                self.dialect.write_between_results_and_user(&mut self.body);
+            }
             self.dialect.write_user(&content, &mut self.body);
+            self.last_written = Written::UserContent;
         }
     }
 
     fn end_user_side(&mut self) {
         self.write_pending();
-        if !self.has_user_side {
+        if self.last_written == Written::Response {
             self.dialect.write_user(&UserContent::text(NO_MESSAGE), &mut self.body);
         }
         self.body.close_message();
@@ -169,6 +187,7 @@ impl History {
 
 impl Conversation for History {
     fn push(&mut self, entry: &Entry) {
+        self.chars += chars_of(entry);
         match entry {
             Entry::User(parts) => self.held.extend(self.clean(parts)),
             Entry::Assistant(blocks) => self.push_assistant(blocks),
@@ -195,7 +214,14 @@ impl Conversation for History {
         // A copy is ended, so that what comes after a failed attempt joins the same message.
         let mut request = self.clone();
         request.end_user_side();
-        request.endpoint.stream(request.body.finish(self.dialect.marker()), self.dialect.decoder())
+        let Self { endpoint, body, chars, .. } = request;
+        let events = endpoint.clone().stream(body.finish(self.dialect.marker()), self.dialect.decoder());
+        let check_usage = move |step: &Result<Event, ModelError>| {
+            if let Ok(Event::Finished { usage, .. }) = step {
+                endpoint.warnings.check_all_was_read(chars, *usage);
+            }
+        };
+        events.inspect(check_usage).boxed()
     }
 }
 
@@ -215,6 +241,26 @@ impl CallResult {
         let flag = if self.is_error { "[error] " } else { "" };
         format!("{flag}{}", texts.collect::<Vec<_>>().join("\n\n"))
     }
+}
+
+fn chars_of(entry: &Entry) -> u64 {
+    let of_part = |part: &Part| match part {
+        Part::Text(text) => count_chars(text),
+        Part::Image { .. } => 0,
+    };
+    let of_block = |block: &Block| match block {
+        Block::Text(text) => count_chars(text),
+        Block::Call { arguments, .. } => count_chars(arguments.get()),
+        Block::Reasoning(_) => 0,
+    };
+    match entry {
+        Entry::User(parts) | Entry::ToolResult { content: parts, .. } => parts.iter().map(of_part).sum(),
+        Entry::Assistant(blocks) => blocks.iter().map(of_block).sum(),
+    }
+}
+
+fn count_chars(text: &str) -> u64 {
+    text.chars().count() as u64
 }
 
 /// Wider than `trim`, because providers differ on what counts as white space.

@@ -6,19 +6,23 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use mcpl_transport::Secrets;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Body, Response, Url};
+use serde::Serialize;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use sse_core::{SseDecoder, SseEvent};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
 use super::decode::{Decoder, Output};
 use super::failure::{Failure, quote};
+use super::warnings::Warnings;
 use super::{Connections, ProviderConfig, secrets};
 use crate::model::{Completion, ErrorKind, Event, ModelError, Stop};
 
@@ -33,7 +37,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// Where a model's requests go.
 pub(super) struct Endpoint {
-    pub url: Url,
+    pub warnings: Warnings,
+    url: Url,
     shown_url: String,
     headers: HeaderMap,
     key_variable: &'static str,
@@ -49,6 +54,12 @@ pub(super) struct KeyStyle {
     pub prefix: &'static str,
 }
 
+impl KeyStyle {
+    pub fn bearer(variable: &'static str) -> Self {
+        Self { variable, header: "authorization", prefix: "Bearer " }
+    }
+}
+
 impl Endpoint {
     pub fn new(config: &ProviderConfig, path: &str, style: KeyStyle) -> Result<Self, ModelError> {
         let url = Url::parse(&config.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -62,6 +73,7 @@ impl Endpoint {
         let address = || format!("{}{}", url.origin().ascii_serialization(), url.path());
         let shown_url = config.shown_url.clone().unwrap_or_else(address);
         let mut endpoint = Self {
+            warnings: Warnings::new(&config.model),
             url,
             shown_url,
             headers,
@@ -74,6 +86,15 @@ impl Endpoint {
             endpoint.set_header(style.header, &format!("{}{key}", style.prefix), style.variable)?;
         }
         Ok(endpoint)
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    /// Labels data that only this host takes back. The label is stored, and the host's name may be private.
+    pub fn opaque_format(&self, dialect: &str) -> String {
+        format!("{dialect}:{}", BASE64_STANDARD.encode(&Sha256::digest(self.host())[..6]))
     }
 
     /// `setting` is what an error calls the value.
@@ -109,10 +130,10 @@ impl Endpoint {
     /// Makes one attempt at a response that is not streamed. `read` gives `None` for a body of the wrong shape.
     pub fn complete(
         self: Arc<Self>,
-        body: &Value,
+        body: &impl Serialize,
         read: fn(&Value) -> Option<Completion>,
     ) -> BoxFuture<'static, Result<Completion, ModelError>> {
-        let body = vec![body.to_string().into()];
+        let body = vec![serde_json::to_vec(body).expect("request types serialise").into()];
         Box::pin(async move {
             let attempt = async {
                 let (mut response, mut answer) = (self.post(body, "application/json").await?, Vec::new());

@@ -96,7 +96,7 @@ async fn a_mark_at_the_end_gives_one_marker() {
 }
 
 #[tokio::test]
-async fn openrouter_gets_markers_only_for_claude() {
+async fn openrouter_gets_markers_only_for_models_that_need_them() {
     let server = Server::start().await;
     for (model, expected) in [("anthropic/claude-opus-4.6", vec!["system", "one", "done", "two"]), ("x/y", vec![])] {
         let model = OpenAiCompatible::openrouter(ProviderConfig { model: model.into(), ..server.config() }).unwrap();
@@ -119,6 +119,7 @@ fn only_claude_binds_its_reasoning() {
         (OpenAi, "anthropic/claude-opus-5.6", true),
         (OpenAi, "deepseek-v4-pro", false),
         (OpenAi, "gemini-3-pro", false),
+        (Format::Responses, "gpt-6.1-sol", false),
     ] {
         assert_eq!(format.model(ProviderConfig::new(model, "http://127.0.0.1")).binds_reasoning(), binds, "{model}");
     }

@@ -1,16 +1,16 @@
 //! Request bodies and headers.
 
-use agent_core::model::{Block, Entry, Event, Prompt, ToolDefinition};
-use agent_core::provider::{CacheTtl, ProviderConfig};
+use agent_core::model::{Block, Entry, Event, Model, Prompt, ToolDefinition};
+use agent_core::provider::{self, AnthropicSettings, CacheTtl, ProviderConfig, Thinking};
 use serde_json::{Value, json};
 
 use crate::responses::chat;
 use crate::server::Format::{self, Anthropic, OpenAi};
 use crate::server::{KEY, Server, call, messages, parse, raw, reasoning, respond, result, said, unmarked, user};
 
-const SCHEMA: &str = r#"{"type":"object","properties":{"z":{},"a":{}}}"#;
+pub const SCHEMA: &str = r#"{"type":"object","properties":{"z":{},"a":{}}}"#;
 
-fn prompt(system: &str) -> Prompt {
+pub fn prompt(system: &str) -> Prompt {
     let tool =
         |name: &str, eager| ToolDefinition { name: name.into(), description: "d".into(), schema: raw(SCHEMA), eager };
     Prompt { system: system.into(), tools: vec![tool("say", true), tool("look", false)], max_tokens: Some(100) }
@@ -23,12 +23,10 @@ fn text(text: &str) -> Value {
 #[tokio::test]
 async fn an_anthropic_request_holds_its_settings_and_nothing_more() {
     let server = Server::start().await;
-    let config = ProviderConfig {
-        thinking: Some(raw(r#"{"type":"adaptive"}"#)),
-        anthropic_betas: vec!["one".into(), "two".into()],
-        ..server.config()
-    };
-    let mut conversation = Anthropic.model(config).open(&prompt("Be brief."));
+    let betas = vec!["one".into(), "two".into()];
+    let settings = AnthropicSettings { thinking: Thinking::Adaptive, betas, ..AnthropicSettings::default() };
+    let mut conversation =
+        provider::Anthropic::with_settings(server.config(), settings).unwrap().open(&prompt("Be brief."));
     conversation.push(&user("hi"));
     let body = server.sent(&mut *conversation).await;
     let cache = json!({"type": "ephemeral", "ttl": "1h"});
@@ -159,7 +157,7 @@ async fn thinking_goes_back_in_place_but_never_ends_a_message() {
 async fn chat_reasoning_goes_back_unchanged_to_the_host_that_sent_it() {
     let server = Server::start().await;
     let delta =
-        r#"{"reasoning_details":[{"z":1,"a":2}],"tool_calls":[{"function":{"name":"f"},"extra_content":{"s":1}}]}"#;
+        r#"{"reasoning_details":[{"a":2,"z":1}],"tool_calls":[{"function":{"name":"f"},"extra_content":{"s":1}}]}"#;
     server.stream([chat(&[delta], "stop").as_bytes()]);
     let mut conversation = server.open(OpenAi);
     let mut opaque = respond(&mut *conversation).await.into_iter().filter_map(|event| match event {
@@ -174,7 +172,7 @@ async fn chat_reasoning_goes_back_unchanged_to_the_host_that_sent_it() {
         conversation.push(&entry);
         let body = server.sent(&mut *conversation).await;
         assert!(body.contains("tool_calls"));
-        assert_eq!(body.contains(r#""reasoning_details":[{"z":1,"a":2}]"#), is_sender);
+        assert_eq!(body.contains(r#""reasoning_details":[{"a":2,"z":1}]"#), is_sender);
         assert_eq!(body.contains(r#""extra_content":{"s":1}"#), is_sender);
     }
 }

@@ -11,7 +11,7 @@ const TEXT_START: &str = r#"{"type":"content_block_start","index":0,"content_blo
 const HI: &str = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"hi"}}"#;
 const END_TURN: &str = r#"{"type":"message_delta","delta":{"stop_reason":"end_turn"}}"#;
 const MESSAGE_STOP: &str = r#"{"type":"message_stop"}"#;
-const DONE: &str = "Complete 0/0/0/0";
+pub const DONE: &str = "Complete 0/0/0/0";
 
 #[tokio::test]
 async fn anthropic_blocks_come_in_order_and_usage_is_replaced() {
@@ -55,7 +55,7 @@ async fn anthropic_gateways_may_send_whole_calls_unsigned_thinking_and_the_unkno
         END_TURN,
         MESSAGE_STOP,
     ];
-    check(Anthropic, &unnamed(&events), &["1 call call_1 f", r#"1 arguments {"z":1,"a":2}"#, DONE]).await;
+    check(Anthropic, &unnamed(&events), &["0 call call_1 f", r#"0 arguments {"z":1,"a":2}"#, DONE]).await;
 }
 
 #[tokio::test]
@@ -76,14 +76,14 @@ async fn each_stop_reason_has_its_meaning() {
         (Anthropic, "refusal schema_enforcement_failed", "Refused"),
         (Anthropic, "novel", r#"Other("novel")"#),
         (OpenAi, "stop tool_calls", "Complete"),
-        (OpenAi, "length", "Truncated"),
+        (OpenAi, "length model_length", "Truncated"),
         (OpenAi, "content_filter", "Refused"),
         (OpenAi, "novel", r#"Other("novel")"#),
     ] {
         for reason in reasons.split(' ') {
             let stream = match format {
                 Anthropic => named(&[&END_TURN.replace("end_turn", reason), MESSAGE_STOP]),
-                OpenAi => chat(&[], reason),
+                _ => chat(&[], reason),
             };
             check(format, &stream, &[&format!("{stop} 0/0/0/0")]).await;
         }
@@ -248,7 +248,7 @@ async fn llama_server_captures_decode_alike_in_pieces_of_any_size() {
 }
 
 /// Checks the stream cut in two at every place, and byte by byte.
-async fn check(format: Format, stream: &str, expected: &[&str]) {
+pub async fn check(format: Format, stream: &str, expected: &[&str]) {
     let server = Server::start().await;
     let mut conversation = server.open(format);
     let halves = (0..stream.len()).map(|at| Vec::from(<[_; 2]>::from(stream.as_bytes().split_at(at))));
@@ -259,11 +259,11 @@ async fn check(format: Format, stream: &str, expected: &[&str]) {
     }
 }
 
-fn named(events: &[&str]) -> String {
+pub fn named(events: &[&str]) -> String {
     events.iter().map(|data| format!("event: {}\ndata: {data}\n\n", parse(data)["type"].as_str().unwrap())).collect()
 }
 
-fn unnamed(events: &[&str]) -> String {
+pub fn unnamed(events: &[&str]) -> String {
     events.iter().map(|data| format!("data: {data}\n\n")).collect()
 }
 
@@ -277,7 +277,7 @@ fn shown(steps: &[Result<Event, ModelError>]) -> Vec<String> {
     steps.iter().map(show).collect()
 }
 
-fn show(step: &Result<Event, ModelError>) -> String {
+pub fn show(step: &Result<Event, ModelError>) -> String {
     match step {
         Ok(Event::Text { block, text }) => format!("{block} text {text}"),
         Ok(Event::CallStarted { block, id, name }) => format!("{block} call {id} {name}"),
@@ -298,7 +298,13 @@ async fn a_completion_is_asked_for_and_read_without_a_stream() {
     let anthropic =
         r#"{"content":[{"type":"text","text":"Hi"}],"stop_reason":"max_tokens","usage":{"input_tokens":7}}"#;
     let openai = r#"{"choices":[{"message":{"content":"Hi"},"finish_reason":"length"}],"usage":{"prompt_tokens":7}}"#;
-    for (format, answer) in [(Anthropic, anthropic), (OpenAi, openai)] {
+    let mistral =
+        openai.replace(r#""Hi""#, r#"[{"type":"thinking","thinking":[{"text":"Hm"}]},{"type":"text","text":"Hi"}]"#);
+    let responses = r#"{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"usage":{"input_tokens":7},
+        "output":[{"type":"reasoning","content":[{"text":"Hm"}]},{"type":"message","content":[{"text":"Hi"}]}]}"#;
+    for (format, answer) in
+        [(Anthropic, anthropic), (OpenAi, openai), (OpenAi, &mistral), (Format::Responses, responses)]
+    {
         let (model, prompt) = (format.model(server.config()), Prompt { system: "Sum up".into(), ..Prompt::default() });
         server.answer(200, "", answer);
         let completion = model.complete(&prompt, "Hello").await.unwrap();

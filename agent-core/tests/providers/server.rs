@@ -1,9 +1,10 @@
 //! A scripted HTTP/1.1 server, and helpers that all the tests share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use agent_core::model::{Block, Conversation, Entry, Event, Model, ModelError, Opaque, Part, Prompt};
-use agent_core::provider::{Anthropic, OpenAiCompatible, ProviderConfig};
+use agent_core::provider::{Anthropic, OpenAiCompatible, OpenAiResponses, ProviderConfig};
 use futures_util::StreamExt;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -19,14 +20,16 @@ pub const STREAM_HEAD: &str =
 pub enum Format {
     Anthropic,
     OpenAi,
+    Responses,
 }
 
 impl Format {
-    pub const ALL: [Self; 2] = [Self::Anthropic, Self::OpenAi];
+    pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Responses];
 
     pub fn model(self, config: ProviderConfig) -> Box<dyn Model> {
         match self {
             Self::Anthropic => Box::new(Anthropic::new(config).unwrap()),
+            Self::Responses => Box::new(OpenAiResponses::new(config).unwrap()),
             Self::OpenAi => Box::new(OpenAiCompatible::new(config).unwrap()),
         }
     }
@@ -70,7 +73,7 @@ impl Server {
     }
 
     pub fn config(&self) -> ProviderConfig {
-        ProviderConfig { api_key: Some(KEY.into()), ..ProviderConfig::new("m", &self.url) }
+        self.config_for("m")
     }
 
     pub fn open(&self, format: Format) -> Box<dyn Conversation> {
@@ -90,6 +93,48 @@ impl Server {
 
     pub fn raw(&self, reply: impl Into<Vec<u8>>) {
         self.state.lock().unwrap().reply = reply.into();
+    }
+
+    pub fn config_for(&self, model: &str) -> ProviderConfig {
+        ProviderConfig { api_key: Some(KEY.into()), ..ProviderConfig::new(model, &self.url) }
+    }
+
+    /// The request that a model makes of a history.
+    pub async fn request(&self, model: &dyn Model, prompt: &Prompt, history: &[Entry]) -> Value {
+        let mut conversation = model.open(prompt);
+        history.iter().for_each(|entry| conversation.push(entry));
+        parse(&unmarked(&self.sent(&mut *conversation).await))
+    }
+
+    pub fn has_sent_header(&self, line: &str) -> bool {
+        self.state.lock().unwrap().head.lines().any(|sent| sent == line)
+    }
+
+    /// The response that a model reads from `stream`, as the host would store it.
+    pub async fn stored(&self, model: &dyn Model, stream: &str) -> Vec<Block> {
+        self.stream([stream.as_bytes()]);
+        let mut blocks = BTreeMap::new();
+        let mut written = BTreeMap::<usize, String>::new();
+        for event in respond(&mut *model.open(&Prompt::default())).await {
+            match event.unwrap() {
+                Event::Text { block, text } | Event::Arguments { block, fragment: text } => {
+                    written.entry(block).or_default().push_str(&text);
+                }
+                Event::CallStarted { block, id, name } => drop(blocks.insert(block, call(&id, &name, "{}"))),
+                Event::Opaque { block, opaque } => match blocks.get_mut(&block) {
+                    Some(Block::Call { attached, .. }) => *attached = Some(opaque),
+                    _ => drop(blocks.insert(block, Block::Reasoning(opaque))),
+                },
+                Event::Finished { .. } => {}
+            }
+        }
+        for (block, text) in written {
+            match blocks.get_mut(&block) {
+                Some(Block::Call { arguments, .. }) => *arguments = raw(&text),
+                _ => drop(blocks.insert(block, Block::Text(text))),
+            }
+        }
+        blocks.into_values().collect()
     }
 
     /// The body that the conversation sends next.
@@ -132,7 +177,8 @@ pub async fn messages(format: Format, history: &[Entry]) -> Value {
     let server = Server::start().await;
     let mut conversation = server.open(format);
     history.iter().for_each(|entry| conversation.push(entry));
-    parse(&unmarked(&server.sent(&mut *conversation).await))["messages"].take()
+    let list = if matches!(format, Format::Responses) { "input" } else { "messages" };
+    parse(&unmarked(&server.sent(&mut *conversation).await))[list].take()
 }
 
 pub fn unmarked(body: &str) -> String {

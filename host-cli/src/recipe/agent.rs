@@ -27,7 +27,7 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &Servers) -> Re
     agent.servers = table.read("servers", |list| servers.read_ids(list))?;
     agent.limits = table.read("limits", wake::limits)?.unwrap_or_default();
     agent.timezone = table.read("timezone", timezone)?.map_or_else(|| default_timezone(node), Ok)?;
-    let (budget, summariser) = context::read(&mut table)?;
+    let (budget, summariser) = context::read(&mut table, model.input_room())?;
     table.finish(&[])?;
 
     common.choose_readers_model(&mut agent, &model)?;

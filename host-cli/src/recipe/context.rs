@@ -6,9 +6,9 @@ use anyhow::Result;
 use super::document::{Node, Table};
 
 /// Also gives `compressionModel`, which is built along with the agent's own model.
-pub fn read<'a>(agent: &mut Table<'a>) -> Result<(ContextBudget, Option<Node<'a>>)> {
+pub fn read<'a>(agent: &mut Table<'a>, input_room: u32) -> Result<(ContextBudget, Option<Node<'a>>)> {
     let mut budget = ContextBudget::default();
-    budget.tokens = agent.read("contextBudgetTokens", Node::positive)?.unwrap_or(budget.tokens);
+    budget.tokens = agent.read("contextBudgetTokens", Node::positive)?.unwrap_or(budget.tokens.min(input_room));
     let Some(strategy) = agent.take("strategy") else { return Ok((budget, None)) };
     let mut strategy = strategy.table()?;
     // Every type means the one kind of compaction that this host has.

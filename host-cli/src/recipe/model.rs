@@ -3,84 +3,125 @@
 use std::sync::Arc;
 
 use agent_core::model::Model;
-use agent_core::provider::{Anthropic, CacheTtl, Connections, Echo, OpenAiCompatible, ProviderConfig};
+use agent_core::provider::{
+    Anthropic, AnthropicSettings, CacheTtl, Connections, Echo, Effort, OpenAiCompatible, OpenAiResponses,
+    ProviderConfig, ResponsesSettings, Thinking,
+};
 use anyhow::{Result, ensure};
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
 
 use super::Environment;
 use super::document::{Node, Table};
 use crate::secrets::redact;
 
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-opus-4-6";
+const DEFAULT_AWS_REGION: &str = "us-west-2";
+
+const PROVIDERS: [(&str, Provider); 6] = [
+    ("anthropic", Provider::Anthropic),
+    ("bedrock", Provider::Bedrock),
+    ("openai-responses", Provider::OpenAiResponses),
+    ("openai-compatible", Provider::OpenAiCompatible),
+    ("openrouter", Provider::OpenRouter),
+    ("mock", Provider::Mock),
+];
+
+const EFFORTS: [(&str, Effort); 7] = [
+    ("none", Effort::None),
+    ("minimal", Effort::Minimal),
+    ("low", Effort::Low),
+    ("medium", Effort::Medium),
+    ("high", Effort::High),
+    ("xhigh", Effort::XHigh),
+    ("max", Effort::Max),
+];
 
 /// A model as the recipe describes it, not yet checked for completeness.
 #[derive(Clone)]
 pub struct ModelChoice {
     provider: Provider,
     pub(super) config: ProviderConfig,
+    pub(super) anthropic: AnthropicSettings,
+    pub(super) responses: ResponsesSettings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Provider {
     Anthropic,
+    Bedrock,
+    OpenAiResponses,
     OpenAiCompatible,
     OpenRouter,
     Mock,
 }
 
-const PROVIDERS: [(&str, Provider); 4] = [
-    ("anthropic", Provider::Anthropic),
-    ("openai-compatible", Provider::OpenAiCompatible),
-    ("openrouter", Provider::OpenRouter),
-    ("mock", Provider::Mock),
-];
-
 impl ModelChoice {
+    /// Keys that the provider has no use for stay in the table, and so are listed as having no effect.
     pub fn read(table: &mut Table, environment: &Environment, connections: &Connections) -> Result<Self> {
-        let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(Provider::Anthropic);
+        let mut provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(Provider::Anthropic);
         let model = table.read("model", Node::name)?;
-        let model = environment.setting("MODEL").or(model).unwrap_or_default();
+        let default_model = (provider == Provider::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.into());
+        let model = environment.setting("MODEL").or(model).or(default_model).unwrap_or_default();
         let mut config = ProviderConfig::new(model, table.read("baseUrl", Node::name)?.unwrap_or_default());
-        config.connections = connections.clone();
-        config.max_tokens = table.read("maxTokens", Node::positive)?.unwrap_or(config.max_tokens);
-        config.stall_timeout = table.read("stallTimeoutMs", Node::milliseconds)?.unwrap_or(config.stall_timeout);
-        // With another provider these stay in the table, and so are listed as having no effect.
-        if provider == Provider::Anthropic {
-            let lifetimes = [("5m", CacheTtl::FiveMinutes), ("1h", CacheTtl::OneHour)];
-            config.prompt_caching = table.read("promptCaching", Node::boolean)?.unwrap_or(config.prompt_caching);
-            config.cache_ttl = table.read("cacheTtl", |ttl| ttl.one_of(&lifetimes))?.unwrap_or(config.cache_ttl);
-            config.thinking = table.read("thinking", |node| thinking(node, config.max_tokens))?.flatten();
-            config.anthropic_betas = table.read("anthropicBetas", Node::strings)?.unwrap_or_default();
+        // OpenAI's current models take tools only through the Responses API.
+        if provider == Provider::OpenAiCompatible && is_openai(&config.base_url) {
+            provider = Provider::OpenAiResponses;
         }
-        Ok(Self { provider, config })
+        config.connections = connections.clone();
+        read_limits(table, &mut config)?;
+        let mut choice = Self { provider, config, anthropic: Default::default(), responses: Default::default() };
+        match provider {
+            Provider::Anthropic | Provider::Bedrock => {
+                choice.read_caching(table)?;
+                choice.anthropic.betas = table.read("anthropicBetas", Node::strings)?.unwrap_or_default();
+                table.read("thinking", |node| choice.read_thinking(node))?;
+            }
+            Provider::OpenAiResponses => {
+                choice.config.prompt_caching = table.read("promptCaching", Node::boolean)?.unwrap_or(true);
+                table.read("responses", |node| choice.read_responses(node))?;
+            }
+            Provider::OpenRouter => choice.read_caching(table)?,
+            Provider::OpenAiCompatible => {}
+            Provider::Mock => return Ok(choice),
+        }
+        choice.config.effort = table.read("effort", |effort| effort.one_of(&EFFORTS))?.or(choice.config.effort);
+        Ok(choice)
     }
 
-    /// The model that `name` names, from the same provider.
+    /// The most input that leaves room for a whole response.
+    pub fn input_room(&self) -> u32 {
+        let window = u32::try_from(self.config.context_window).unwrap_or(u32::MAX);
+        window.saturating_sub(self.config.max_tokens).max(window.div_ceil(2))
+    }
+
+    /// The model that `name` names, from the same provider. It has its own window, and may take no `effort`.
     pub fn sibling(&self, name: &Node) -> Result<Arc<dyn Model>> {
         let mut choice = self.clone();
-        choice.config.model = name.name()?;
+        let model = name.name()?;
+        if model != choice.config.model {
+            choice.config.context_window = ProviderConfig::new(&model, "").context_window;
+            choice.config.effort = None;
+            choice.responses.reasoning_context = None;
+            choice.config.model = model;
+        }
         choice.build(name)
     }
 
-    /// Fills in the provider's defaults and key. Errors point at `agent`.
+    /// Fills in the provider's address and key. Errors point at `agent`.
     pub fn build(self, agent: &Node) -> Result<Arc<dyn Model>> {
-        let Self { provider, mut config } = self;
+        let Self { provider, mut config, anthropic, responses } = self;
         let environment = agent.environment();
-        let (base_url, key_variable) = match provider {
-            Provider::Anthropic => (Anthropic::BASE_URL, Anthropic::KEY_VARIABLE),
-            Provider::OpenAiCompatible => (OpenAiCompatible::BASE_URL, OpenAiCompatible::KEY_VARIABLE),
-            Provider::OpenRouter => (OpenAiCompatible::OPENROUTER_BASE_URL, OpenAiCompatible::OPENROUTER_KEY_VARIABLE),
+        let key_variable = match provider {
+            Provider::Anthropic => Anthropic::KEY_VARIABLE,
+            Provider::Bedrock => Anthropic::BEDROCK_KEY_VARIABLE,
+            Provider::OpenAiResponses | Provider::OpenAiCompatible => OpenAiCompatible::KEY_VARIABLE,
+            Provider::OpenRouter => OpenAiCompatible::OPENROUTER_KEY_VARIABLE,
             Provider::Mock => return Ok(mock()),
         };
-        let may_be_local = provider == Provider::OpenAiCompatible && !config.base_url.is_empty();
+        ensure!(!config.model.is_empty(), agent.error("this provider has no default model; add a `model`"));
+        let may_be_local =
+            matches!(provider, Provider::OpenAiResponses | Provider::OpenAiCompatible) && !is_openai(&config.base_url);
         if config.base_url.is_empty() {
-            let moved = environment.setting("ANTHROPIC_BASE_URL").filter(|_| provider == Provider::Anthropic);
-            config.base_url = moved.unwrap_or_else(|| base_url.into());
-        }
-        if config.model.is_empty() {
-            ensure!(provider == Provider::Anthropic, agent.error("this provider has no default model; add a `model`"));
-            config.model = DEFAULT_ANTHROPIC_MODEL.into();
+            config.base_url = default_base_url(provider, agent)?;
         }
         config.shown_url = shown_url(&config.base_url);
         config.api_key = environment.secret(key_variable);
@@ -93,11 +134,51 @@ impl ModelChoice {
         );
 
         let model = match provider {
-            Provider::Anthropic => Anthropic::new(config).map(shared),
+            Provider::Anthropic => Anthropic::with_settings(config, anthropic).map(shared),
+            Provider::Bedrock => Anthropic::bedrock(config, anthropic).map(shared),
+            Provider::OpenAiResponses => OpenAiResponses::with_settings(config, responses).map(shared),
+            Provider::OpenAiCompatible => OpenAiCompatible::new(config).map(shared),
             Provider::OpenRouter => OpenAiCompatible::openrouter(config).map(shared),
-            _ => OpenAiCompatible::new(config).map(shared),
+            Provider::Mock => Ok(mock()),
         };
         model.map_err(|error| agent.error(error))
+    }
+
+    fn read_caching(&mut self, table: &mut Table) -> Result<()> {
+        let config = &mut self.config;
+        let lifetimes = [("5m", CacheTtl::FiveMinutes), ("1h", CacheTtl::OneHour)];
+        config.prompt_caching = table.read("promptCaching", Node::boolean)?.unwrap_or(config.prompt_caching);
+        config.cache_ttl = table.read("cacheTtl", |ttl| ttl.one_of(&lifetimes))?.unwrap_or(config.cache_ttl);
+        Ok(())
+    }
+
+    fn read_thinking(&mut self, node: &Node) -> Result<()> {
+        let mut table = node.table()?;
+        let enabled = table.read("enabled", Node::boolean)?;
+        let budget = table.read("budgetTokens", Node::positive)?;
+        let is_adaptive = table.read("type", |kind| kind.one_of(&[("adaptive", true), ("enabled", false)]))?;
+        let display = table.read("display", Node::name)?;
+        table.finish(&[])?;
+        if enabled == Some(false) {
+            self.anthropic.thinking = Thinking::Off;
+            return Ok(());
+        }
+        let max_tokens = self.config.max_tokens;
+        self.anthropic.thinking_display = display;
+        self.anthropic.thinking = match (is_adaptive, budget) {
+            (Some(true), _) | (None, None) => Thinking::Adaptive,
+            (_, Some(budget)) if budget < max_tokens => Thinking::Budget(budget),
+            _ => return Err(node.error(format_args!("give a `budgetTokens` below `maxTokens`, which is {max_tokens}"))),
+        };
+        Ok(())
+    }
+
+    fn read_responses(&mut self, node: &Node) -> Result<()> {
+        let mut table = node.table()?;
+        self.config.effort = table.read("reasoningEffort", |effort| effort.one_of(&EFFORTS))?;
+        self.responses.reasoning_context = table.read("reasoningContext", Node::name)?;
+        self.responses.service_tier = table.read("serviceTier", Node::name)?;
+        table.finish(&[])
     }
 }
 
@@ -117,24 +198,30 @@ fn shared(model: impl Model) -> Arc<dyn Model> {
     Arc::new(model)
 }
 
-/// The request's `thinking` member. Recent models reject a budget, so one is sent only if the recipe has it.
-fn thinking(node: &Node, max_tokens: u32) -> Result<Option<Box<RawValue>>> {
-    let mut table = node.table()?;
-    let enabled = table.read("enabled", Node::boolean)?;
-    let budget = table.read("budgetTokens", Node::positive)?;
-    let is_adaptive = table.read("type", |kind| kind.one_of(&[("adaptive", true), ("enabled", false)]))?;
-    let display = table.read("display", Node::name)?;
-    table.finish(&[])?;
-    if enabled == Some(false) {
-        return Ok(None);
-    }
-    let mut member = match (is_adaptive, budget) {
-        (Some(true), _) | (None, None) => json!({"type": "adaptive"}),
-        (_, Some(budget)) if budget < max_tokens => json!({"type": "enabled", "budget_tokens": budget}),
-        _ => return Err(node.error(format_args!("give a `budgetTokens` below `maxTokens`, which is {max_tokens}"))),
-    };
-    if let Some(display) = display {
-        member["display"] = display.into();
-    }
-    Ok(Some(to_raw_value(&member)?))
+fn read_limits(table: &mut Table, config: &mut ProviderConfig) -> Result<()> {
+    config.context_window = table.read("contextWindow", Node::positive)?.map_or(config.context_window, u64::from);
+    // A server may reject a request whose input and longest response together pass the window.
+    let quarter = u32::try_from(config.context_window.div_ceil(4)).unwrap_or(u32::MAX);
+    config.max_tokens = table.read("maxTokens", Node::positive)?.unwrap_or(config.max_tokens.min(quarter));
+    config.stall_timeout = table.read("stallTimeoutMs", Node::milliseconds)?.unwrap_or(config.stall_timeout);
+    Ok(())
+}
+
+/// Whether a `baseUrl`, which may be empty, means OpenAI's own address.
+fn is_openai(base_url: &str) -> bool {
+    base_url.is_empty() || base_url.trim_end_matches('/') == OpenAiResponses::BASE_URL
+}
+
+fn default_base_url(provider: Provider, agent: &Node) -> Result<String> {
+    let setting = |name| agent.environment().setting(name);
+    Ok(match provider {
+        Provider::Anthropic => setting("ANTHROPIC_BASE_URL").unwrap_or_else(|| Anthropic::BASE_URL.into()),
+        Provider::Bedrock => {
+            let region = setting("AWS_REGION").or_else(|| setting("AWS_DEFAULT_REGION"));
+            Anthropic::bedrock_base_url(region.as_deref().unwrap_or(DEFAULT_AWS_REGION))
+                .ok_or_else(|| agent.error("AWS_REGION must name a region, such as us-east-1"))?
+        }
+        Provider::OpenRouter => OpenAiCompatible::OPENROUTER_BASE_URL.into(),
+        Provider::OpenAiResponses | Provider::OpenAiCompatible | Provider::Mock => OpenAiResponses::BASE_URL.into(),
+    })
 }

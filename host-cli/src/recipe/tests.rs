@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
+use agent_core::provider::{Effort, Thinking};
 use channel_registry::Subscription;
 use mcpl_proto::Policy;
 use mcpl_transport::{Endpoint, Reconnect};
@@ -61,7 +62,9 @@ async fn each_error_names_the_file_line_and_key() {
         (with_agent(r#""autoContinue": 3"#), "agent.autoContinue: expected true, false or an object"),
         (with_agent(r#""conversations": {}"#), "agent.conversations: this key belongs at the top level"),
         (r#"{"name": "r", "agent": {}, "subconscious": {}}"#.into(), r#"subconscious: add "enabled""#),
-        (with_agent(r#""provider": "bedrock""#), r#""anthropic", "openai-compatible", "openrouter", "mock""#),
+        (with_agent(r#""provider": "openai-codex""#), r#""openai-compatible", "openrouter", "mock""#),
+        (with_agent(r#""provider": "bedrock", "model": "m""#), "AWS_BEARER_TOKEN_BEDROCK is not set"),
+        (with_agent(r#""effort": "lots""#), r#"agent.effort: "lots" is not supported"#),
         (with_agent(r#""provider": "${HIDDEN}""#), r#"r.json:3: agent.provider: "${HIDDEN}" is not supported"#),
         (with_agent(r#""provider": "openrouter", "model": "m""#), "r.json:2: agent: OPENROUTER_API_KEY is not set"),
         (with_agent(r#""provider": "openai-compatible", "model": "m""#), "OPENAI_API_KEY is not set"),
@@ -322,22 +325,64 @@ async fn a_servers_secrets_are_the_credentials_that_it_is_given() {
     }
 }
 
+fn model_choice(keys: &str) -> ModelChoice {
+    let text = format!("{{{keys}}}");
+    let environment = environment(&[]);
+    let document = Document::parse("r.json", &text, &environment).unwrap();
+    ModelChoice::read(&mut document.root().table().unwrap(), &environment, &Default::default()).unwrap()
+}
+
 #[test]
 fn thinking_has_a_budget_only_if_the_recipe_gives_one() {
-    for (thinking, expected) in [
-        (r#"{"enabled": false, "budgetTokens": 2000}"#, None),
-        (r#"{"enabled": true}"#, Some(r#"{"type":"adaptive"}"#)),
-        (r#"{"enabled": true, "budgetTokens": 2000}"#, Some(r#"{"budget_tokens":2000,"type":"enabled"}"#)),
-        (
-            r#"{"type": "adaptive", "budgetTokens": 2000, "display": "omitted"}"#,
-            Some(r#"{"display":"omitted","type":"adaptive"}"#),
-        ),
+    for (thinking, expected, display) in [
+        ("null", Thinking::ModelDefault, None),
+        (r#"{"enabled": false, "budgetTokens": 2000, "display": "omitted"}"#, Thinking::Off, None),
+        (r#"{"enabled": true}"#, Thinking::Adaptive, None),
+        (r#"{"enabled": true, "budgetTokens": 2000}"#, Thinking::Budget(2000), None),
+        (r#"{"type": "adaptive", "budgetTokens": 2000, "display": "omitted"}"#, Thinking::Adaptive, Some("omitted")),
     ] {
-        let (text, environment) = (format!("{{\"thinking\": {thinking}}}"), environment(&[]));
-        let document = Document::parse("r.json", &text, &environment).unwrap();
-        let choice =
-            ModelChoice::read(&mut document.root().table().unwrap(), &environment, &Default::default()).unwrap();
-        assert_eq!(choice.config.thinking.as_ref().map(|raw| raw.get()), expected);
+        let settings = model_choice(&format!(r#""thinking": {thinking}"#)).anthropic;
+        assert_eq!((settings.thinking, settings.thinking_display.as_deref()), (expected, display));
+    }
+}
+
+#[test]
+fn effort_wins_over_the_older_key_for_it() {
+    let keys = r#""provider": "openai-responses", "responses": {"reasoningEffort": "high", "serviceTier": "flex"}"#;
+    assert_eq!(model_choice(keys).config.effort, Some(Effort::High));
+    assert_eq!(model_choice(keys).responses.service_tier.as_deref(), Some("flex"));
+    assert_eq!(model_choice(&format!(r#"{keys}, "effort": "none""#)).config.effort, Some(Effort::None));
+}
+
+#[tokio::test]
+async fn each_provider_has_its_address() {
+    let keys = [("OPENAI_API_KEY", "sk-unit"), ("AWS_BEARER_TOKEN_BEDROCK", "sk-unit"), ("AWS_REGION", "eu-west-1")];
+    for (provider, base_url, vendor, endpoint) in [
+        ("bedrock", "null", "bedrock", "https://bedrock-mantle.eu-west-1.api.aws/anthropic"),
+        ("openai-responses", "null", "openai-responses", "https://api.openai.com/v1"),
+        ("openai-compatible", "null", "openai-responses", "https://api.openai.com/v1"),
+        ("openai-compatible", r#""https://api.openai.com/v1/""#, "openai-responses", "https://api.openai.com/v1"),
+        ("openai-compatible", r#""http://localhost/v1""#, "openai-compatible", "http://localhost/v1"),
+    ] {
+        let text = with_agent(&format!(r#""provider": "{provider}", "model": "m", "baseUrl": {base_url}"#));
+        let model = Recipe::parse("r.json", &text, &environment(&keys)).await.unwrap().agents[0].model.clone();
+        assert_eq!((model.info().vendor.as_str(), model.endpoint().as_str()), (vendor, endpoint));
+    }
+    let text = with_agent(r#""provider": "bedrock", "model": "m""#);
+    let error = Recipe::parse("r.json", &text, &environment(&[("AWS_REGION", "localhost/")])).await.err().unwrap();
+    assert!(error.to_string().contains("AWS_REGION must name a region"), "{error}");
+}
+
+#[tokio::test]
+async fn a_small_window_lowers_the_default_budget_and_response() {
+    for (keys, window, budget) in [
+        ("", 1_000_000, 100_000),
+        (r#""contextWindow": 32000"#, 32_000, 24_000),
+        (r#""contextWindow": 32000, "maxTokens": 2000"#, 32_000, 30_000),
+        (r#""model": "unknown", "contextBudgetTokens": 500000"#, 200_000, 500_000),
+    ] {
+        let agent = parse(&with_agent(keys)).await.unwrap().agents.remove(0);
+        assert_eq!((agent.model.info().context_window, agent.context.tokens), (window, budget), "{keys}");
     }
 }
 

@@ -7,6 +7,7 @@ mod control;
 mod crashes;
 mod export;
 mod logs;
+mod models;
 mod probe;
 mod recipes;
 mod run;

@@ -8,6 +8,8 @@ mod provider;
 const EVENTS: &[&str] = &[
     r#"{"choices":[{"delta":{"content":@,"refusal":@}}]}"#,
     r#"{"choices":[{"delta":{"reasoning":@,"reasoning_content":@,"reasoning_details":@}}]}"#,
+    r#"{"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"text":@}]},{"type":@,"text":@}]}}]}"#,
+    r#"{"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","index":@,"text":@,"signature":@}]}}]}"#,
     r#"{"choices":[{"delta":{"tool_calls":[{"index":@,"id":@,"function":{"name":@,"arguments":@}}]}}]}"#,
     r#"{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":@}},{"id":@,"extra_content":@}]}}]}"#,
     r#"{"choices":[{"delta":@,"finish_reason":@,"error":@}]}"#,

@@ -1,6 +1,9 @@
-//! Anthropic's Messages API: its requests.
+//! Anthropic's Messages API, which Amazon Bedrock serves too.
 
+mod request;
 mod response;
+mod settings;
+mod thinking;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,14 +13,17 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use self::request::Wire;
+pub use self::settings::{AnthropicSettings, Thinking};
+use self::settings::{OutputConfig, Resolved, ThinkingMember};
 use super::ProviderConfig;
-use super::body::{Body, IMAGE_GAVE_WAY};
-use super::caching::Marker;
-use super::decode::Decoder;
-use super::history::{CallResult, Dialect, History, UserContent, is_blank};
+use super::body::Body;
+use super::caching::CacheControl;
+use super::history::{History, is_blank};
 use super::http::{Endpoint, KeyStyle};
 use super::images::ImageLimits;
-use crate::model::{Block, Completion, Conversation, Model, ModelError, ModelInfo, Prompt};
+use super::schema::fit_schema;
+use crate::model::{Completion, Conversation, Model, ModelError, ModelInfo, Prompt};
 
 /// Marks opaque data that is a whole content block of this API.
 const FORMAT: &str = "anthropic";
@@ -25,10 +31,16 @@ const FORMAT: &str = "anthropic";
 /// Models that are served through this API and are not Claude. A gateway may give Claude any other name.
 const OTHER_FAMILIES: [&str; 6] = ["deepseek", "glm", "kimi", "mimo", "minimax", "qwen"];
 
+/// A request to Bedrock holds 20 MB, of which some is left for text.
+const BEDROCK_IMAGES: ImageLimits = ImageLimits { bytes_each: 5_000_000, bytes_in_all: 15_000_000, count: 100 };
+
 /// A model behind `<base_url>/v1/messages`.
 #[derive(Clone)]
 pub struct Anthropic {
     config: ProviderConfig,
+    settings: Resolved,
+    vendor: &'static str,
+    image_limits: ImageLimits,
     endpoint: Arc<Endpoint>,
 }
 
@@ -37,22 +49,49 @@ impl Anthropic {
     pub const BASE_URL: &str = "https://api.anthropic.com";
     /// The variable that errors name as the key's source. The caller reads it.
     pub const KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
+    /// The variable that errors name as the source of Bedrock's key.
+    pub const BEDROCK_KEY_VARIABLE: &str = "AWS_BEARER_TOKEN_BEDROCK";
 
-    /// Checks the URL, key and betas for form. It does no I/O.
+    /// Checks the URL and key for form. It does no I/O.
     pub fn new(config: ProviderConfig) -> Result<Self, ModelError> {
-        let style = KeyStyle { variable: Self::KEY_VARIABLE, header: "x-api-key", prefix: "" };
-        let mut endpoint = Endpoint::new(&config, "/v1/messages", style)?;
-        endpoint.set_header("anthropic-version", "2023-06-01", "the API version")?;
-        if !config.anthropic_betas.is_empty() {
-            endpoint.set_header("anthropic-beta", &config.anthropic_betas.join(","), "anthropicBetas")?;
+        Self::with_settings(config, AnthropicSettings::default())
+    }
+
+    /// As [`new`](Self::new), with this API's own settings.
+    pub fn with_settings(config: ProviderConfig, settings: AnthropicSettings) -> Result<Self, ModelError> {
+        Self::build(config, settings, KeyStyle { variable: Self::KEY_VARIABLE, header: "x-api-key", prefix: "" })
+    }
+
+    /// Claude on Amazon Bedrock, with a Bedrock API key. An id that starts with `claude-` gets Bedrock's prefix.
+    pub fn bedrock(mut config: ProviderConfig, settings: AnthropicSettings) -> Result<Self, ModelError> {
+        if config.model.starts_with("claude-") {
+            config.model.insert_str(0, "anthropic.");
         }
-        Ok(Self { config, endpoint: Arc::new(endpoint) })
+        let model = Self::build(config, settings, KeyStyle::bearer(Self::BEDROCK_KEY_VARIABLE))?;
+        Ok(Self { vendor: "bedrock", image_limits: BEDROCK_IMAGES, ..model })
+    }
+
+    /// Bedrock's address in a region such as `us-east-1`. `None` if that is not the form of a region.
+    pub fn bedrock_base_url(region: &str) -> Option<String> {
+        let is_region = !region.is_empty() && region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        is_region.then(|| format!("https://bedrock-mantle.{region}.api.aws/anthropic"))
+    }
+
+    fn build(config: ProviderConfig, settings: AnthropicSettings, key: KeyStyle) -> Result<Self, ModelError> {
+        let settings = settings.resolve(&config);
+        let mut endpoint = Endpoint::new(&config, "/v1/messages", key)?;
+        endpoint.set_header("anthropic-version", "2023-06-01", "the API version")?;
+        if !settings.betas.is_empty() {
+            endpoint.set_header("anthropic-beta", &settings.betas.join(","), "anthropicBetas")?;
+        }
+        let image_limits = ImageLimits::for_window(config.context_window);
+        Ok(Self { config, settings, vendor: "anthropic", image_limits, endpoint: Arc::new(endpoint) })
     }
 }
 
 impl Model for Anthropic {
     fn info(&self) -> ModelInfo {
-        self.config.info("anthropic")
+        self.config.info(self.vendor)
     }
 
     fn endpoint(&self) -> String {
@@ -60,42 +99,53 @@ impl Model for Anthropic {
     }
 
     fn binds_reasoning(&self) -> bool {
-        !OTHER_FAMILIES.iter().any(|family| self.config.is_model_of(family))
+        !self.config.model_id().contains_any(&OTHER_FAMILIES)
     }
 
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
-        let config = &self.config;
         // A marker after the tools and system prompt keeps those cached when the history is replaced.
-        let cache_control = config.marker();
-        let system = (!is_blank(&prompt.system)).then(|| [Content::Text { text: &prompt.system, cache_control }]);
+        let cache_control = self.config.cache_control();
+        let system = (!is_blank(&prompt.system)).then(|| [System { text: &prompt.system, cache_control }]);
         let tools = prompt.tools.iter().enumerate().map(|(place, tool)| Tool {
             name: &tool.name,
             description: &tool.description,
-            input_schema: &tool.schema,
+            input_schema: fit_schema(&tool.schema),
             eager_input_streaming: tool.eager.then_some(true),
             cache_control: cache_control.filter(|_| system.is_none() && place + 1 == prompt.tools.len()),
         });
         let settings = Settings {
-            model: &config.model,
-            max_tokens: config.max_tokens_for(prompt),
+            model: &self.config.model,
+            max_tokens: self.config.max_tokens_for(prompt),
             stream: true,
-            thinking: config.thinking.as_deref(),
+            thinking: self.settings.thinking.as_ref(),
+            output_config: self.settings.output_config,
             tools: tools.collect(),
             system,
         };
-        let body = Body::new(&settings, "messages", ImageLimits::for_window(config.context_window));
-        let wire = Wire { marker: cache_control, binds_reasoning: self.binds_reasoning() };
-        Box::new(History::new(Arc::new(wire), self.endpoint.clone(), body))
+        let body = Body::new(&settings, "messages", self.image_limits);
+        let wire = Wire {
+            cache_control,
+            binds_reasoning: self.binds_reasoning(),
+            thinking_text_is_speech: self.settings.thinking_text_is_speech(),
+        };
+        Box::new(History::new(Arc::new(wire), self.endpoint.clone(), body, prompt))
     }
 
     fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
-        let body = json!({
+        let mut request = json!({
             "model": self.config.model,
             "max_tokens": self.config.max_tokens_for(prompt),
             "system": prompt.system,
             "messages": [{"role": "user", "content": [{"type": "text", "text": text}]}],
         });
-        self.endpoint.clone().complete(&body, response::whole)
+        // Thinking is not turned on here, since its budget could be more than the whole of this answer's.
+        if let Some(off) = self.settings.thinking.as_ref().filter(|thinking| thinking.is_off()) {
+            request["thinking"] = json!(off);
+        }
+        if let Some(output_config) = self.settings.output_config {
+            request["output_config"] = json!(output_config);
+        }
+        self.endpoint.clone().complete(&request, response::whole)
     }
 }
 
@@ -105,141 +155,36 @@ impl fmt::Debug for Anthropic {
     }
 }
 
-struct Wire {
-    marker: Option<Marker>,
-    binds_reasoning: bool,
-}
-
-impl Dialect for Wire {
-    fn write_result(&self, result: &CallResult, body: &mut Body) {
-        open_user_message(body);
-        body.open_list(&Content::ToolResult { tool_use_id: &result.id, is_error: result.is_error }, "content");
-        for content in &result.content {
-            write_content(content, body);
-        }
-        body.close();
-        body.allow_marker_before("}");
-    }
-
-    fn write_user(&self, content: &UserContent, body: &mut Body) {
-        open_user_message(body);
-        write_content(content, body);
-        body.allow_marker_before("}");
-    }
-
-    fn write_assistant(&self, blocks: &[Block], body: &mut Body) {
-        let content = blocks.iter().filter_map(|block| match block {
-            Block::Text(text) => Some(Content::text(text)),
-            Block::Call { id, name, arguments, .. } => Some(Content::ToolUse { id, name, input: arguments }),
-            Block::Reasoning(opaque) => (opaque.format == FORMAT).then_some(Content::Thinking(&opaque.data)),
-        });
-        let mut content: Vec<_> = content.collect();
-        // The API rejects a message that ends in thinking, as one does whose cut call was dropped.
-        while content.pop_if(|last| last.is_thinking()).is_some() {}
-        if self.binds_reasoning {
-            let without_thinking = content.iter().filter(|block| !block.is_thinking()).copied().collect();
-            body.bound_item(&Assistant { content }, &Assistant { content: without_thinking });
-        } else {
-            body.item(&Assistant { content });
-        }
-        body.allow_marker_before("}]}");
-    }
-
-    fn marker(&self) -> Option<Marker> {
-        self.marker
-    }
-
-    fn result_holds_images(&self, is_error: bool) -> bool {
-        !is_error
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<response::Response>::default()
-    }
-}
-
-fn open_user_message(body: &mut Body) {
-    if !body.is_in_message() {
-        body.open_list(&json!({"role": "user"}), "content");
-    }
-}
-
-fn write_content(content: &UserContent, body: &mut Body) {
-    match content {
-        UserContent::Text(text) => body.item(&Content::text(text)),
-        UserContent::Image(image) => {
-            let source = Source::Base64 { media_type: image.media_type, data: &image.base64 };
-            body.image(image, &Content::Image { source }, &Content::text(IMAGE_GAVE_WAY));
-        }
-    }
-}
-
 #[derive(Serialize)]
 struct Settings<'a> {
     model: &'a str,
     max_tokens: u32,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    thinking: Option<&'a RawValue>,
+    thinking: Option<&'a ThinkingMember>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<OutputConfig>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<[Content<'a>; 1]>,
+    system: Option<[System<'a>; 1]>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+struct System<'a> {
+    text: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<CacheControl>,
 }
 
 #[derive(Serialize)]
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    input_schema: &'a RawValue,
+    input_schema: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     eager_input_streaming: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cache_control: Option<Marker>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "role", rename = "assistant")]
-struct Assistant<'a> {
-    content: Vec<Content<'a>>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Content<'a> {
-    Text {
-        text: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        cache_control: Option<Marker>,
-    },
-    Image {
-        source: Source<'a>,
-    },
-    ToolUse {
-        id: &'a str,
-        name: &'a str,
-        input: &'a RawValue,
-    },
-    ToolResult {
-        tool_use_id: &'a str,
-        is_error: bool,
-    },
-    #[serde(untagged)]
-    Thinking(&'a RawValue),
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Source<'a> {
-    Base64 { media_type: &'a str, data: &'a str },
-}
-
-impl<'a> Content<'a> {
-    fn text(text: &'a str) -> Self {
-        Self::Text { text, cache_control: None }
-    }
-
-    fn is_thinking(&self) -> bool {
-        matches!(self, Self::Thinking(_))
-    }
+    cache_control: Option<CacheControl>,
 }

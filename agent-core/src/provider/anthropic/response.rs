@@ -1,44 +1,42 @@
 //! Anthropic's Messages API: the events of a response.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::FORMAT;
-use crate::model::{Completion, Event, Opaque, Stop, Usage};
-use crate::provider::decode::{Decoder, Fragment, Output};
+use super::thinking::ThinkingBlock;
+use crate::model::{Completion, Event, Stop, Usage};
+use crate::provider::decode::{Decoder, Fragment, Output, Tag, event_type};
 use crate::provider::failure::Failure;
 
 #[derive(Default)]
 pub(super) struct Response {
-    /// Blocks that have started and not stopped, by the provider's index, with our number for each.
-    open: HashMap<u64, (usize, Open)>,
+    thinking_text_is_speech: bool,
+    /// Blocks that have started and not stopped, by the provider's index.
+    open: HashMap<u64, Open>,
     stop_reason: Option<String>,
     counts: Counts,
 }
 
 enum Open {
-    Text,
+    Text {
+        block: usize,
+    },
     /// `input` came with the start, and stands unless a fragment follows.
     Call {
+        block: usize,
         input: Option<Box<RawValue>>,
     },
-    Thinking {
-        thinking: String,
-        signature: String,
-    },
+    Thinking(ThinkingBlock),
 }
 
 impl Decoder for Response {
     fn event(&mut self, name: &str, data: &str, out: &mut Output) -> Result<(), Failure> {
-        // Some gateways name the event only in its data.
-        let kind =
-            if name == "message" { serde_json::from_str::<Tag>(data).unwrap_or_default().r#type } else { name.into() };
         let frame = || serde_json::from_str::<Frame>(data);
-        match &*kind {
+        match &*event_type(name, data) {
             "message_start" => self.counts.update(frame()?.message.and_then(|message| message.usage)),
             "content_block_start" => self.start(frame()?, out)?,
             "content_block_delta" => self.delta(frame()?, out),
@@ -58,11 +56,15 @@ impl Decoder for Response {
     }
 
     fn is_thinking(&self) -> bool {
-        self.open.values().any(|(_, open)| matches!(open, Open::Thinking { .. }))
+        self.open.values().any(|open| matches!(open, Open::Thinking(_)))
     }
 }
 
 impl Response {
+    pub fn new(thinking_text_is_speech: bool) -> Self {
+        Self { thinking_text_is_speech, ..Self::default() }
+    }
+
     fn start(&mut self, frame: Frame, out: &mut Output) -> serde_json::Result<()> {
         let Some(raw) = frame.content_block else { return Ok(()) };
         let fields = || serde_json::from_str::<Fields>(raw.get());
@@ -70,21 +72,23 @@ impl Response {
             "text" => {
                 let block = out.new_block();
                 out.text(block, fields()?.text.unwrap_or_default());
-                (block, Open::Text)
+                Open::Text { block }
             }
             "tool_use" => {
                 let Fields { id, name, input, .. } = fields()?;
                 let block = out.start_call(&id.unwrap_or_default(), name.unwrap_or_default());
-                (block, Open::Call { input: input.filter(|input| input.get() != "{}") })
+                Open::Call { block, input: input.filter(|input| input.get() != "{}") }
             }
             "thinking" => {
                 let Fields { thinking, signature, .. } = fields()?;
-                let (thinking, signature) = (thinking.unwrap_or_default(), signature.unwrap_or_default());
-                (out.new_block(), Open::Thinking { thinking, signature })
+                let mut block = ThinkingBlock::new(self.thinking_text_is_speech);
+                block.add_text(thinking, out);
+                block.add_signature(signature, out);
+                out.has_progressed = true;
+                Open::Thinking(block)
             }
             "redacted_thinking" => {
-                let block = out.new_block();
-                out.events.push_back(reasoning(block, raw.to_owned()));
+                out.reasoning(FORMAT, raw.to_owned());
                 return Ok(());
             }
             _ => return Ok(()),
@@ -94,28 +98,24 @@ impl Response {
     }
 
     fn delta(&mut self, frame: Frame, out: &mut Output) {
-        let (Some((block, open)), Some(delta)) = (self.open.get_mut(&frame.index), frame.delta) else { return };
+        let (Some(open), Some(delta)) = (self.open.get_mut(&frame.index), frame.delta) else { return };
         match (open, delta.r#type.as_deref().unwrap_or_default()) {
-            (Open::Text, "text_delta") => out.text(*block, delta.text.unwrap_or_default()),
-            (Open::Call { input }, "input_json_delta") => {
+            (Open::Text { block }, "text_delta") => out.text(*block, delta.text.unwrap_or_default()),
+            (Open::Call { block, input }, "input_json_delta") => {
                 let fragment = delta.partial_json.unwrap_or_default();
                 input.take_if(|_| !fragment.0.is_empty());
                 out.arguments(*block, fragment);
             }
-            (Open::Thinking { thinking, .. }, "thinking_delta") => out.reason(thinking, delta.thinking),
-            (Open::Thinking { signature, .. }, "signature_delta") => out.reason(signature, delta.signature),
+            (Open::Thinking(block), "thinking_delta") => block.add_text(delta.thinking, out),
+            (Open::Thinking(block), "signature_delta") => block.add_signature(delta.signature, out),
             _ => {}
         }
     }
 
     fn stop(&mut self, index: u64, out: &mut Output) -> serde_json::Result<()> {
         match self.open.remove(&index) {
-            Some((block, Open::Call { input: Some(input) })) => out.arguments(block, Fragment(input.get().into())),
-            // Thinking that was never signed would be rejected in every later request.
-            Some((block, Open::Thinking { thinking, signature })) if !signature.is_empty() => {
-                let data = to_raw_value(&json!({"type": "thinking", "thinking": thinking, "signature": signature}))?;
-                out.events.push_back(reasoning(block, data));
-            }
+            Some(Open::Call { block, input: Some(input) }) => out.arguments(block, Fragment(input.get().into())),
+            Some(Open::Thinking(block)) => block.end(out)?,
             _ => {}
         }
         Ok(())
@@ -137,16 +137,6 @@ fn stop(reason: Option<&str>) -> Stop {
         "refusal" | "schema_enforcement_failed" => Stop::Refused,
         other => Stop::Other(other.into()),
     }
-}
-
-fn reasoning(block: usize, data: Box<RawValue>) -> Event {
-    Event::Opaque { block, opaque: Opaque { format: FORMAT.into(), data } }
-}
-
-#[derive(Default, Deserialize)]
-struct Tag<'a> {
-    #[serde(borrow)]
-    r#type: Cow<'a, str>,
 }
 
 /// The members of every event. A tagged enum would buffer each event before reading it.

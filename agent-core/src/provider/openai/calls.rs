@@ -19,7 +19,21 @@ pub(super) struct CallDelta {
 #[derive(Default, Deserialize)]
 struct Function {
     name: Option<String>,
-    arguments: Option<Fragment>,
+    arguments: Option<Arguments>,
+}
+
+/// A string, or from some servers the whole object.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
+struct Arguments(Fragment);
+
+impl TryFrom<Box<RawValue>> for Arguments {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Box<RawValue>) -> serde_json::Result<Self> {
+        let json = json.get();
+        Ok(Self(if json.starts_with('{') { Fragment(json.into()) } else { serde_json::from_str(json)? }))
+    }
 }
 
 /// The calls of one response. The other fields hold places in `all`.
@@ -36,7 +50,7 @@ impl Calls {
     pub fn apply(&mut self, delta: CallDelta, format: &str, out: &mut Output) -> bool {
         let function = delta.function.unwrap_or_default();
         let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
-        let arguments = function.arguments.unwrap_or_default();
+        let Arguments(arguments) = function.arguments.unwrap_or_default();
         let known = self.find(delta.index, &id).filter(|&place| self.all[place].goes_on_with(&id, &name, &arguments));
         let place = known.unwrap_or_else(|| {
             self.unfinished.push(self.all.len());

@@ -1,12 +1,14 @@
 //! Chat completions: the chunks of a response.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::calls::{CallDelta, Calls};
-use crate::model::{Completion, ErrorKind, Event, Opaque, Stop, Usage};
+use super::content::Content;
+use super::reasoning::Reasoning;
+use crate::model::{Completion, ErrorKind, Event, Stop, Usage};
 use crate::provider::decode::{Decoder, Fragment, Output};
 use crate::provider::failure::{Failure, is_slip};
 
@@ -22,18 +24,6 @@ pub(super) struct Response {
     usage: Usage,
 }
 
-/// A response's reasoning, which goes back under the names that it came with.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Reasoning {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    reasoning: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    reasoning_content: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    reasoning_details: Vec<Box<RawValue>>,
-}
-
 impl Response {
     pub fn new(format: String) -> Self {
         Self { format, ..Self::default() }
@@ -42,10 +32,14 @@ impl Response {
     fn delta(&mut self, delta: Delta, out: &mut Output) {
         out.reason(&mut self.reasoning.reasoning, delta.reasoning);
         out.reason(&mut self.reasoning.reasoning_content, delta.reasoning_content);
-        out.has_progressed |= delta.reasoning_details.as_ref().is_some_and(|details| !details.is_empty());
-        self.reasoning.reasoning_details.extend(delta.reasoning_details.into_iter().flatten());
+        for piece in delta.reasoning_details.into_iter().flatten() {
+            out.has_progressed = true;
+            self.reasoning.add_detail(piece);
+        }
+        let Content { text, thinking } = delta.content.unwrap_or_default();
+        out.reason(&mut self.reasoning.thinking, Some(thinking));
         self.refused |= delta.refusal.is_some_and(|refusal| !refusal.0.is_empty());
-        if let Some(text) = delta.content.filter(|text| !text.0.is_empty()) {
+        if !text.0.is_empty() {
             let block = *self.text.get_or_insert_with(|| out.new_block());
             out.text(block, text);
         }
@@ -91,12 +85,12 @@ impl Decoder for Response {
         let Some(stop) = self.stop.take() else { return };
         let stop = if self.refused { Stop::Refused } else { stop };
         self.calls.end(&self.format, out);
+        self.reasoning.drop_unsigned();
         // Reasoning is whole only now, so it comes last, and only where the last block is not the one cut short.
         if let Some(data) =
             to_raw_value(&self.reasoning).ok().filter(|data| stop == Stop::Complete && data.get() != "{}")
         {
-            let block = out.new_block();
-            out.events.push_back(Event::Opaque { block, opaque: Opaque { format: self.format.clone(), data } });
+            out.reasoning(&self.format, data);
         }
         out.events.push_back(Event::Finished { stop, usage: self.usage });
     }
@@ -105,8 +99,9 @@ impl Decoder for Response {
 /// Reads a response that was not streamed.
 pub(super) fn whole(response: &Value) -> Option<Completion> {
     let choice = response["choices"].get(0)?;
+    let content: Content = serde_json::from_str(&choice["message"]["content"].to_string()).unwrap_or_default();
     Some(Completion {
-        text: choice["message"]["content"].as_str().unwrap_or_default().into(),
+        text: String::from_utf8_lossy(&content.text.0).into(),
         stop: stop(choice["finish_reason"].as_str().unwrap_or("stop").into()),
         usage: Counts::deserialize(&response["usage"]).map(Counts::usage).unwrap_or_default(),
     })
@@ -115,7 +110,7 @@ pub(super) fn whole(response: &Value) -> Option<Completion> {
 fn stop(reason: String) -> Stop {
     match reason.as_str() {
         "stop" | "tool_calls" => Stop::Complete,
-        "length" => Stop::Truncated,
+        "length" | "model_length" => Stop::Truncated,
         "content_filter" => Stop::Refused,
         _ => Stop::Other(reason),
     }
@@ -137,19 +132,22 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Delta {
-    content: Option<Fragment>,
+    content: Option<Content>,
     refusal: Option<Fragment>,
     tool_calls: Option<Vec<CallDelta>>,
     reasoning: Option<String>,
     reasoning_content: Option<String>,
-    reasoning_details: Option<Vec<Box<RawValue>>>,
+    reasoning_details: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
 struct Counts {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
     prompt_tokens_details: Option<Details>,
+    /// DeepSeek's name for `cached_tokens`.
+    prompt_cache_hit_tokens: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,11 +159,13 @@ struct Details {
 impl Counts {
     fn usage(self) -> Usage {
         let details = self.prompt_tokens_details.unwrap_or_default();
+        // Gemini counts its thinking only in the total.
+        let all_but_input = self.total_tokens.zip(self.prompt_tokens).map(|(total, input)| total.saturating_sub(input));
         Usage {
             input_tokens: self.prompt_tokens.unwrap_or(0),
-            cache_read_tokens: details.cached_tokens.unwrap_or(0),
+            cache_read_tokens: details.cached_tokens.or(self.prompt_cache_hit_tokens).unwrap_or(0),
             cache_write_tokens: details.cache_write_tokens.unwrap_or(0),
-            output_tokens: self.completion_tokens.unwrap_or(0),
+            output_tokens: self.completion_tokens.max(all_but_input).unwrap_or(0),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The private response decoders of `agent-core`, and what must hold for either.
+//! The private response decoders of `agent-core`, and what must hold for each.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,21 +17,35 @@ mod ids;
 #[path = "../../../../agent-core/src/provider/anthropic"]
 pub mod anthropic {
     mod response;
+    mod thinking;
 
     const FORMAT: &str = "anthropic";
 
     pub fn check(bytes: &[u8], events: &[&str]) {
-        super::check(response::Response::default(), bytes, events).ok();
+        for thinking_text_is_speech in [false, true] {
+            super::check(response::Response::new(thinking_text_is_speech), bytes, events).ok();
+        }
     }
 }
 
 #[path = "../../../../agent-core/src/provider/openai"]
 pub mod openai {
     mod calls;
+    mod content;
+    mod reasoning;
     mod response;
 
     pub fn check(bytes: &[u8], events: &[&str]) {
         super::check(response::Response::new("openai".into()), bytes, events).ok();
+    }
+}
+
+#[path = "../../../../agent-core/src/provider/responses"]
+pub mod responses {
+    mod response;
+
+    pub fn check(bytes: &[u8], events: &[&str]) {
+        super::check(response::Response::new("openai-responses".into()), bytes, events).ok();
     }
 }
 
