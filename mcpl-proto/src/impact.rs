@@ -26,7 +26,9 @@ impl Policy {
     /// What replacing `old` with `new` does under this policy. `is_legacy` is [`crate::Grant::is_legacy`].
     pub fn impacts(&self, old: &Manifest, new: &Manifest, is_legacy: bool) -> Vec<Impact> {
         let grant = |manifest| if is_legacy { self.legacy_grant(manifest) } else { self.grant(manifest) };
-        let (before, after, diff) = (grant(old), grant(new), old.diff(new));
+        let before = grant(old);
+        let after = grant(new);
+        let diff = old.diff(new);
         let revoked = before.capabilities().filter(|&capability| !after.allows(capability));
         let mut impacts: Vec<_> = revoked.map(|capability| Impact::CapabilityRevoked(capability.path())).collect();
         impacts.extend(diff.added_capabilities.iter().map(|added| Impact::CapabilityExpansionPending(added.path())));

@@ -96,7 +96,8 @@ impl Manifest {
         let only_in = |one: &Self, other: &Self| {
             Capability::ALL.into_iter().filter(|&path| one.advertises(path) && !other.advertises(path)).collect()
         };
-        let (old_sets, new_sets) = (self.feature_sets(), next.feature_sets());
+        let old_sets = self.feature_sets();
+        let new_sets = next.feature_sets();
         let mut diff = ManifestDiff {
             added_capabilities: only_in(next, self),
             removed_capabilities: only_in(self, next),

@@ -1,8 +1,10 @@
-// A chat server with one channel, in which an echo repeats each post. Try it with `mcpl-host probe`.
+// A chat server with one channel, in which an echo repeats each post.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use mcpl_transport::mcpl_proto::{Author, ChannelDescriptor, Implementation, IncomingMessage, PublishParams};
+use mcpl_transport::mcpl_proto::{
+    Author, ChannelDescriptor, Direction, Implementation, IncomingMessage, PublishParams,
+};
 use mcpl_transport::{HostHandle, Link, Posted, PublishError, Service, serve};
 
 struct Echo {
@@ -32,9 +34,14 @@ impl Service for Echo {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
-    let cave =
-        ChannelDescriptor { id: "cave".into(), label: "cave".into(), initially_open: true, ..Default::default() };
-    let host = HostHandle::new([cave]);
+    let host = HostHandle::new([ChannelDescriptor {
+        id: "cave".into(),
+        kind: "text".into(),
+        label: "cave".into(),
+        direction: Some(Direction::Bidirectional),
+        initially_open: true,
+        ..Default::default()
+    }]);
     serve(&Echo { host: host.clone() }, &host, Link::stdio()?).await;
     Ok(())
 }

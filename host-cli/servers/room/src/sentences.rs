@@ -20,7 +20,8 @@ pub struct Splitter {
 impl Splitter {
     /// Takes one more character, and gives the piece that is now known to be whole.
     pub fn push(&mut self, next: char) -> Option<String> {
-        let (at, previous) = (self.pending.len(), self.pending.chars().next_back());
+        let at = self.pending.len();
+        let previous = self.pending.chars().next_back();
         self.pending.push(next);
         let end = self.certain_end(previous, next).or_else(|| self.sentence_end(previous, next));
         if next.is_alphanumeric() {
@@ -39,7 +40,8 @@ impl Splitter {
 
     /// An end that nothing to come could undo.
     fn certain_end(&self, previous: Option<char>, next: char) -> Option<usize> {
-        let (previous, is_first) = (previous?, !self.is_past_first);
+        let previous = previous?;
+        let is_first = !self.is_past_first;
         let is_end = match next {
             '\n' => true,
             '，' | '、' | '；' | '：' | '。' | '！' | '？' => is_first && !previous.is_numeric(),
