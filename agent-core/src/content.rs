@@ -16,7 +16,7 @@ pub(crate) fn parts(content: Vec<Content>) -> Vec<Part> {
         }
         Content::Image { uri, .. } => named("image", uri),
         Content::Audio { uri, .. } => named("audio", uri),
-        Content::Resource { uri } => named("resource", Some(uri)),
+        Content::Resource { uri, .. } => named("resource", Some(uri)),
         Content::Unknown(_) => {
             block.as_text().map_or_else(|| named("attachment", None), |text| Part::Text(text.into()))
         }

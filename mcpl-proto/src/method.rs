@@ -11,6 +11,8 @@ methods! {
     INITIALIZE = "initialize",
     INITIALIZED = "notifications/initialized",
     PING = "ping",
+    CANCELLED = "notifications/cancelled",
+    PROGRESS = "notifications/progress",
     FEATURE_SETS_UPDATE = "featureSets/update",
     MANIFEST = "mcpl/manifest",
     MANIFEST_CHANGED = "mcpl/manifestChanged",

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response, from_raw};
-use serde::Serialize;
+use mcpl_proto::{Decoder, Fault, Frame, RpcError, code, encode_response, from_raw, method};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::inflight::{InflightBytes, Reservation};
@@ -128,7 +128,7 @@ impl Inbound {
         exit.or(self.end.take()).unwrap_or_else(|| "the connection was closed".to_owned())
     }
 
-    /// How many answers the other side has sent, awaited or not.
+    /// How many answers the other side has sent, awaited or not. Progress on a tool call counts as one.
     pub(crate) fn answers_read(&self) -> u64 {
         self.answers_read
     }
@@ -140,6 +140,10 @@ impl Inbound {
 
     fn accept(&mut self, frame: Frame) -> Option<Incoming> {
         let (id, outcome) = match frame {
+            Frame::Call { id: None, method, params } if method == method::PROGRESS && self.extend_call(&params) => {
+                self.answers_read += 1;
+                return None;
+            }
             Frame::Call { id, method, params } => {
                 self.calls_in_a_row += 1;
                 let responder = self.responder(id, method.len() + params.get().len());
@@ -159,6 +163,20 @@ impl Inbound {
             _ => return Some(Incoming::Answer { id, outcome }),
         }
         None
+    }
+
+    /// Takes a report of progress, if it is about one of this side's open tool calls.
+    fn extend_call(&self, params: &RawValue) -> bool {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Progress<'a> {
+            #[serde(borrow)]
+            progress_token: &'a RawValue,
+        }
+        // Some servers hold every token as a string.
+        let id =
+            from_raw::<Progress>(params).and_then(|report| report.progress_token.get().trim_matches('"').parse().ok());
+        id.is_some_and(|id| self.outbox.extend(id))
     }
 
     fn responder(&self, id: Option<Box<RawValue>>, bytes: usize) -> Responder {

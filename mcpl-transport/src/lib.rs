@@ -2,10 +2,12 @@
 #![doc = concat!("```\n", include_str!("../examples/connect.rs"), "```")]
 #![deny(missing_docs)]
 
+mod deadline;
 mod host;
 mod inbound;
 mod inflight;
 mod link;
+mod meta;
 mod outbox;
 mod peer;
 mod secrets;

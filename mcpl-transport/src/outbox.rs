@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use mcpl_proto::Fault;
+use mcpl_proto::{Fault, encode_notification, method};
+use serde_json::json;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
+use crate::deadline::Deadline;
 use crate::inflight::Reservation;
 use crate::link::Writer;
 use crate::peer::Outcome;
@@ -43,7 +45,8 @@ struct Queued {
 
 struct Waiter {
     answer: oneshot::Sender<Outcome>,
-    deadline: Instant,
+    deadline: Deadline,
+    is_tool_call: bool,
     is_written: bool,
 }
 
@@ -84,11 +87,12 @@ impl Outbox {
         &self,
         id: u64,
         line: Result<String, Fault>,
-        deadline: Instant,
+        deadline: Deadline,
+        is_tool_call: bool,
         permit: OwnedSemaphorePermit,
     ) -> oneshot::Receiver<Outcome> {
         let (answer, receiver) = oneshot::channel();
-        let waiter = Waiter { answer, deadline, is_written: false };
+        let waiter = Waiter { answer, deadline, is_tool_call, is_written: false };
         let mut state = self.lock();
         if self.capacity.is_closed() {
             waiter.fail(Why::Disconnected);
@@ -123,14 +127,31 @@ impl Outbox {
         }
     }
 
-    /// Fails a request, and withdraws it if the writer has not taken it.
-    pub fn give_up(&self, id: u64, why: Why) {
+    /// When an open request times out, as things stand.
+    pub fn deadline(&self, id: u64) -> Option<Instant> {
+        self.lock().waiters.get(&id).map(|waiter| waiter.deadline.at())
+    }
+
+    /// Gives a tool call more time, and says whether one with this id awaits its answer.
+    pub fn extend(&self, id: u64) -> bool {
+        let mut state = self.lock();
+        let waiter = state.waiters.get_mut(&id).filter(|waiter| waiter.is_tool_call && waiter.is_written);
+        waiter.map(|waiter| waiter.deadline.extend()).is_some()
+    }
+
+    /// Fails a request. It is withdrawn if the writer has not taken it, and otherwise a tool call is cancelled.
+    pub fn give_up(&self, id: u64, reason: &str) {
         let mut state = self.lock();
         let Some(waiter) = state.waiters.remove(&id) else { return };
         if !waiter.is_written {
             state.queue.retain(|queued| queued.request != Some(id));
         }
-        waiter.fail(why);
+        drop(state);
+        if waiter.is_written && waiter.is_tool_call {
+            // This needs no free place: there is at most one for each call that the writer has taken.
+            self.send(encode_notification(method::CANCELLED, &json!({ "requestId": id, "reason": reason })), None);
+        }
+        waiter.fail(Why::TimedOut);
     }
 
     /// Fails every request, since no answer can come any more.
@@ -198,7 +219,7 @@ impl Outbox {
             let queued = state.queue.pop_front()?;
             let Some(id) = queued.request else { return Some(queued) };
             match state.waiters.get_mut(&id) {
-                Some(waiter) if Instant::now() < waiter.deadline => {
+                Some(waiter) if Instant::now() < waiter.deadline.at() => {
                     waiter.is_written = true;
                     return Some(queued);
                 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use mcpl_proto::{Fault, RpcError, encode_notification, encode_request};
+use mcpl_proto::{Fault, RpcError, encode_notification, encode_request, method};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, TryAcquireError, oneshot};
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
+use crate::deadline::Deadline;
+use crate::meta::with_meta;
 use crate::outbox::Outbox;
 use crate::{Inbound, Link};
 
@@ -29,6 +31,9 @@ pub struct Slot {
 }
 
 /// The answer to a request. Dropping it withdraws the request if that is still queued.
+///
+/// A `tools/call` that was sent is cancelled when it times out or this is dropped. It also asks for progress, and each
+/// report starts its timeout again, until ten times that timeout have passed.
 #[must_use = "dropping this withdraws the request"]
 pub struct Pending {
     outbox: Arc<Outbox>,
@@ -101,11 +106,11 @@ impl Peer {
         params: &(impl Serialize + ?Sized),
         timeout: Duration,
     ) -> Result<Box<RawValue>, RequestError> {
-        let deadline = deadline_after(timeout);
+        let deadline = Deadline::after(timeout);
         let slot = match self.try_reserve() {
             Ok(slot) => slot,
             Err(_) => {
-                timeout_at(deadline, self.reserve()).await.map_err(|_| RequestError::NotSent(Why::TimedOut))??
+                timeout_at(deadline.at(), self.reserve()).await.map_err(|_| RequestError::NotSent(Why::TimedOut))??
             }
         };
         slot.request_until(method, params, deadline).await
@@ -139,7 +144,7 @@ impl Peer {
 impl Slot {
     /// Queues a request now. The timeout runs from this call.
     pub fn request(self, method: &str, params: &(impl Serialize + ?Sized), timeout: Duration) -> Pending {
-        self.request_until(method, params, deadline_after(timeout))
+        self.request_until(method, params, Deadline::after(timeout))
     }
 
     /// Queues a notification now. It is lost if the connection closes first.
@@ -147,10 +152,16 @@ impl Slot {
         self.outbox.send(encode_notification(method, params), Some(self.permit));
     }
 
-    fn request_until(self, method: &str, params: &(impl Serialize + ?Sized), deadline: Instant) -> Pending {
+    fn request_until(self, method: &str, params: &(impl Serialize + ?Sized), deadline: Deadline) -> Pending {
         let id = self.outbox.next_id();
-        let answer = self.outbox.send_request(id, encode_request(id, method, params), deadline, self.permit);
-        Pending { outbox: self.outbox, id, answer, deadline, timer: None }
+        let is_tool_call = method == method::TOOLS_CALL;
+        let with_token = is_tool_call.then(|| with_meta(params, [("progressToken".to_owned(), id.into())])).flatten();
+        let line = match with_token {
+            Some(params) => encode_request(id, method, &params),
+            None => encode_request(id, method, params),
+        };
+        let answer = self.outbox.send_request(id, line, deadline, is_tool_call, self.permit);
+        Pending { outbox: self.outbox, id, answer, deadline: deadline.at(), timer: None }
     }
 }
 
@@ -171,14 +182,20 @@ impl Future for Pending {
                 return Poll::Ready(answer.unwrap_or(Err(RequestError::Unanswered(Why::Disconnected))));
             }
             ready!(this.timer.get_or_insert_with(|| Box::pin(sleep_until(this.deadline))).as_mut().poll(context));
-            this.outbox.give_up(this.id, Why::TimedOut);
+            match this.outbox.deadline(this.id) {
+                Some(extended) if extended > this.deadline => {
+                    this.deadline = extended;
+                    this.timer = None;
+                }
+                _ => this.outbox.give_up(this.id, "The call timed out"),
+            }
         }
     }
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.outbox.give_up(self.id, Why::TimedOut);
+        self.outbox.give_up(self.id, "The caller stopped waiting");
     }
 }
 

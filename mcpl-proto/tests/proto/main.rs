@@ -1,5 +1,6 @@
 //! The protocol's behaviour, through the crate's public interface.
 
+mod content;
 mod frames;
 mod grants;
 mod json;

@@ -29,8 +29,10 @@ fn content_may_be_a_string_and_keeps_unknown_blocks() {
     let unknown = json!({ "type": "hologram", "depth": 3 });
     let blocks =
         read(json!([unknown, { "type": "resource_link", "uri": "a:b" }, { "type": "image", "mimeType": "image/png" }]));
-    let image = Content::Image { data: None, mime_type: Some("image/png".into()), uri: None };
-    assert_eq!(blocks, [Content::Unknown(unknown), Content::Resource { uri: "a:b".into() }, image]);
+    let image =
+        Content::Image { data: None, mime_type: Some("image/png".into()), uri: None, details: Default::default() };
+    let link = Content::Resource { uri: "a:b".into(), mime_type: None, details: Default::default() };
+    assert_eq!(blocks, [Content::Unknown(unknown), link, image]);
     assert_eq!(read(json!([{ "type": "resource", "resource": { "text": "inside" } }]))[0].as_text(), Some("inside"));
 }
 

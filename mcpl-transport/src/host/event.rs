@@ -24,6 +24,8 @@ pub enum Event {
         peer: Peer,
         /// What the server calls itself.
         server: Implementation,
+        /// The server's advice to a model on how to use it, if it gave any. It can be of any length.
+        instructions: Option<String>,
         /// What the server now says that it can do.
         manifest: Manifest,
     },
@@ -31,6 +33,8 @@ pub enum Event {
     /// yielded after the server has accepted it, and before the server's next frame.
     Granted(Grant),
     /// The server's whole tool list. The first always comes, even if empty, and means that the server is ready.
+    ///
+    /// A listing that fails is tried again after 1 s, doubling up to 5 min. The last list stands meanwhile.
     Tools(Vec<Tool>),
     /// The server replaced its manifest. Any change to the grant follows.
     ManifestChanged {

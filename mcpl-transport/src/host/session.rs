@@ -14,7 +14,7 @@ use super::handshake::{initialize_params, read_initialize_answer, review_manifes
 use super::listing::Listing;
 use super::liveness::{Liveness, Verdict};
 use super::negotiation::{Negotiation, Update};
-use super::{Endpoint, Failure, HostInfo, ServerSpec};
+use super::{Endpoint, Failure, HostInfo, Reconnect, ServerSpec};
 use crate::inflight::MAX_INFLIGHT_BYTES;
 use crate::link::printable;
 use crate::peer::{Outcome, deadline_after};
@@ -25,6 +25,8 @@ const INITIALIZE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONTROL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The least time between two fetches that a server's own notices cause.
 const REFETCH_GAP: Duration = Duration::from_secs(1);
+/// The waits before a failed `tools/list` is sent again.
+const RELIST: Reconnect = Reconnect { interval: REFETCH_GAP, max_interval: Duration::from_secs(300) };
 /// The limit on calls that wait for the first grant: 256 small ones. It must be well under the limit at which reading
 /// pauses, or the answer to the policy could never be read.
 const MAX_HELD_BYTES: usize = MAX_INFLIGHT_BYTES / 4;
@@ -45,6 +47,8 @@ pub(super) struct Session {
     tools: Refetch,
     manifest: Refetch,
     listing: Listing,
+    /// Listings that have failed since the last one that worked.
+    failed_listings: u32,
     /// `None` if the server is not to be pinged.
     liveness: Option<Liveness>,
     /// Whether the first tool list has been yielded.
@@ -91,6 +95,7 @@ impl Session {
             tools: Refetch::now(true),
             manifest: Refetch::now(false),
             listing: Listing::default(),
+            failed_listings: 0,
             liveness: ping_interval.map(|interval| Liveness::new(interval, spec.request_timeout)),
             is_ready: false,
         };
@@ -227,7 +232,11 @@ impl Session {
     fn called(&mut self, method: &str, params: &RawValue, responder: Responder) {
         match method {
             method::PING => return responder.ok(&()),
-            method::TOOLS_LIST_CHANGED => self.tools.is_wanted = true,
+            method::TOOLS_LIST_CHANGED => {
+                self.tools.is_wanted = true;
+                // News of a change ends the long wait after failed listings.
+                self.tools.not_before = self.tools.not_before.min(deadline_after(REFETCH_GAP));
+            }
             method::MANIFEST_CHANGED => self.manifest.is_wanted = self.negotiation.manifest.is_mcpl(),
             _ => {
                 return match Call::parse(method, params) {
@@ -291,6 +300,7 @@ impl Session {
         self.events.push(Event::Connected {
             peer: self.peer.clone(),
             server: answer.server_info,
+            instructions: answer.instructions.filter(|text| !text.trim().is_empty()),
             manifest: manifest.clone(),
         });
         if self.expects_mcpl && !manifest.is_mcpl() {
@@ -347,9 +357,17 @@ impl Session {
             Ok(Some(cursor)) if self.may_list_tools() => {
                 self.request(Topic::Tools, &ToolsListParams { cursor: Some(cursor) })
             }
-            Ok(_) => self.yield_tools(),
-            Err(cause) => {
-                self.events.warn(format!("its tools could not be listed: {cause}"));
+            Ok(_) => {
+                self.failed_listings = 0;
+                self.yield_tools();
+            }
+            Err(failure) => {
+                self.events.warn(format!("its tools could not be listed: {}", failure.error));
+                if !failure.is_permanent {
+                    let not_before = deadline_after(RELIST.delay(self.failed_listings));
+                    self.tools = Refetch { is_wanted: true, not_before };
+                    self.failed_listings = self.failed_listings.saturating_add(1);
+                }
                 self.listing = Listing::default();
                 if !self.is_ready {
                     self.yield_tools();

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "child")]
 mod child;
+#[cfg(feature = "websocket")]
+mod proxy;
 #[cfg(feature = "stdio")]
 mod stdio;
 #[cfg(feature = "websocket")]

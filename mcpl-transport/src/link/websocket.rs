@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, Sink, SinkExt, StreamExt, stream};
+use hyper_util::client::proxy::matcher::Matcher;
 use mcpl_proto::{Decoder, Fault, MAX_FRAME_BYTES, McplUri, UriError};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, RootCertStore};
@@ -23,7 +24,7 @@ use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 use tokio_tungstenite::{Connector, WebSocketStream};
 use url::Url;
 
-use super::{BUFFER_BYTES, CLOSED, Link, Reader, Writer};
+use super::{BUFFER_BYTES, CLOSED, Link, Reader, Writer, proxy};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -46,13 +47,17 @@ impl Link {
         let is_secure = request.uri().scheme_str() == Some("wss");
         let connector = if is_secure { Connector::Rustls(Arc::new(tls_config()?)) } else { Connector::Plain };
         let address = request.uri().authority().map(ToString::to_string).unwrap_or_default();
-        let dialled = tokio_tungstenite::connect_async_tls_with_config(request, Some(limits()), true, Some(connector));
+        let dialled = async {
+            let stream = proxy::connect(request.uri(), &Matcher::from_env()).await.map_err(io::Error::other)?;
+            tokio_tungstenite::client_async_tls_with_config(request, stream, Some(limits()), Some(connector)).await
+        };
         let cause = match timeout(OPEN_TIMEOUT, dialled).await {
             Ok(Ok((socket, _))) => return Ok(Self::websocket(socket)),
             Ok(Err(Error::Http(response))) if matches!(response.status().as_u16(), 401 | 403) => {
                 return Err(format!("{address} refused the token (HTTP {}). Check the token", response.status()));
             }
             Ok(Err(Error::Http(response))) => format!("it answered HTTP {}", response.status()),
+            Ok(Err(Error::Io(error))) => error.to_string(),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {OPEN_TIMEOUT:?}"),
         };

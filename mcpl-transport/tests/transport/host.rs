@@ -176,9 +176,9 @@ async fn a_tool_list_without_end_still_makes_the_server_ready() {
     let (mut rig, update) = Rig::offered(Policy::default(), manifest()).await;
     rig.send([accept(&update)]).await;
     let mut events = String::new();
-    for _ in 0..1001 {
+    for page in 0..1001 {
         let list = rig.wire.expect(TOOLS_LIST).await;
-        events += &rig.send([ok(&list, json!({ "tools": [], "nextCursor": "again" }))]).await;
+        events += &rig.send([ok(&list, json!({ "tools": [], "nextCursor": page }))]).await;
     }
     assert_eq!(events, "tools()");
 }

@@ -11,4 +11,5 @@ mod secrets;
 mod server;
 mod service;
 mod spec;
+mod tools;
 mod wire;

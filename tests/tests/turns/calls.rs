@@ -15,7 +15,8 @@ async fn arguments_that_are_no_json_object_fail_their_call_and_not_the_next() {
                 |entry: &Entry| matches!(entry, Entry::ToolResult { call_id, is_error: true, .. } if call_id == "bad");
             assert!(responding.request.entries.iter().any(failed), "{tool} {arguments}");
             responding.say("Done.").await;
-            assert_eq!(chat.got("tools/call"), [json!({"name": "look_up", "arguments": {"good": true}})]);
+            let sent = chat.got("tools/call").into_iter().map(|call| json!([call["name"], call["arguments"]]));
+            assert_eq!(Vec::from_iter(sent), [json!(["look_up", {"good": true}])]);
             assert_eq!(chat.posts(), ["ops: Done."]);
         }
     }
