@@ -1,49 +1,54 @@
 #![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
-#[cfg(feature = "sqlite")]
-pub mod archive;
+// A folder imports only those above it.
+mod types;
+
 pub mod model;
 #[cfg(feature = "providers")]
 pub mod provider;
+
+mod spec;
+
 pub mod store;
-pub mod wake;
+
+mod servers;
+
+mod history;
+
+mod attention;
+
+mod extension;
+
+mod turn;
 
 mod agent;
-mod cause;
-mod clock;
-mod config;
-mod content;
-mod forks;
-mod handle;
-mod host;
-mod hub;
-mod incarnation;
-mod json;
-mod keys;
-mod message;
-mod module;
-mod port;
-mod record;
-mod retry;
-mod runs;
-mod server;
-mod status;
-mod trace;
-mod tune_out;
 
-pub use cause::{Cause, OpenedBy, Reason, Source};
-pub use channel_registry::Subscription;
-pub use clock::Clock;
-pub use config::{AgentConfig, ContextBudget, Limits, ServerConfig, Subconscious, ToolFilter};
-pub use handle::{Handle, HostError, Post};
-pub use host::{Host, HostConfig, StartError};
+mod builtin;
+
+mod host;
+
+pub use agent::Activity;
+pub use channel_registry::{self, Subscription};
+pub use extension::{
+    AnyTool, Caller, Changes, Module, ModuleAgent, ModuleHost, Note, Posted, RUN_TIMEOUT, Reach, RunError, Shelved,
+    Task, Tool, ToolContext, TurnContext, Writing,
+};
+pub use history::{Found, Query};
+pub use host::{AgentStatus, Handle, Host, HostConfig, HostError, OpenDraft, Post, StartError, Status};
 pub use mcpl_transport;
-pub use message::Message;
-pub use module::{Module, TurnContext, Writing};
-pub use port::Activity;
-pub use prose_routing::{LocusRule, Mode};
-pub use record::{Place, Speech, SpeechFate, Timings, TurnEnding, TurnRecord};
-pub use runs::{RUN_TIMEOUT, RunError};
-pub use status::{AgentStatus, ChannelPage, ChannelStatus, OpenDraft, ServerStatus, Status};
-pub use trace::Trace;
+pub use prose_routing::{self, LocusRule, Mode};
+pub use schemars;
+pub use servers::{ChannelInfo, ChannelPage, ChannelStatus, Channels, ServerStatus};
+pub use spec::{AgentConfig, Audiences, ContextBudget, HostSpec, Limits, ServerConfig, Subconscious, ToolFilter};
+pub use store::archive;
+pub use types::{
+    Audience, Cause, Clock, Destination, Message, OpenedBy, Place, Reason, Source, Speech, SpeechFate, Tag, Timings,
+    Trace, TurnEnding, TurnRecord,
+};
+
+/// Which messages wake an agent. Those that do not are still read, in its next turn.
+pub mod wake {
+    pub use crate::spec::{Behavior, Conditions, Filter, LONGEST_DEBOUNCE, Pattern, Rule, Rules, Scope};
+    pub use crate::types::{Decision, Effect, Wait, WakeReason};
+}

@@ -2,7 +2,7 @@
 
 use agent_core::archive::{DraftNow, MessageStatus, Story};
 use agent_core::model::Usage;
-use agent_core::{Place, Reason, Source, Speech, SpeechFate, Timings, TurnEnding, TurnRecord};
+use agent_core::{Audience, Place, Reason, Source, Speech, SpeechFate, Timings, TurnEnding, TurnRecord};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use prose_routing::{DraftState, TurnKind};
@@ -21,6 +21,10 @@ pub fn tell(story: &Story, asked: Option<&str>) -> String {
     }
     lines.push(heading(story));
     lines.extend((!story.text.is_empty()).then(|| format!("  {}", quote(&story.text))));
+    lines.push(match &story.audience {
+        Audience::Shared => "Its audience is shared: every conversation of the agent may read it.".into(),
+        Audience::Private(name) => format!("Its audience is private: {name:.200}."),
+    });
     lines.extend(story.wake.as_ref().map(|decision| format!("It {decision}.")));
     for turn in &story.turns {
         lines.push(String::new());
@@ -52,20 +56,28 @@ fn heading(story: &Story) -> String {
 }
 
 fn status(story: &Story) -> Option<String> {
-    Some(match story.status {
+    Some(match &story.status {
         MessageStatus::Done | MessageStatus::InTurn => return None,
         MessageStatus::Deferred => "No turn has read it yet. The agent's next turn will.".into(),
         MessageStatus::Waiting => match story.wakes_at.filter(|&at| at > story.cause.timestamp) {
             Some(at) if at > Timestamp::now() => format!("It waits for a turn, which is due at {}.", time(at)),
-            _ => "It is owed a turn. The model is writing its first response, the agent is busy or out of budget, \
-                  two crashes have parked it, or the host is not running."
+            _ => "It is owed a turn. The model is writing its first response, its conversation is busy, or the host \
+                  is not running."
                 .into(),
         },
         MessageStatus::Paused { since } => {
-            format!("It waits: the operator paused the host at {}. Resume or restart the host.", time(since))
+            format!("It waits: the operator paused the host at {}. Resume or restart the host.", time(*since))
         }
-        MessageStatus::Asleep { until } => format!("It waits: the agent is asleep until {}.", time(until)),
-        MessageStatus::Retrying { at } => format!("It will be tried again at {}.", time(at)),
+        MessageStatus::Asleep { until } => format!("It waits: the agent is asleep until {}.", time(*until)),
+        MessageStatus::OverBudget { until } => {
+            format!("It waits: too little of the daily token budget is left, until {}.", time(*until))
+        }
+        MessageStatus::ChannelAway => "It waits for its channel, whose server is away.".into(),
+        MessageStatus::Outage { cause } => format!("It waits until a model answers. The latest error: {cause}"),
+        MessageStatus::Crashes => {
+            "The host died twice in a turn on it. It is parked until an unstick or an orderly restart.".into()
+        }
+        MessageStatus::Retrying { at } => format!("It will be tried again at {}.", time(*at)),
         MessageStatus::Parked => "It is parked until the next message there, an unstick or a restart.".into(),
         MessageStatus::TunedOut => "It is kept aside until the channel's tune-out ends.".into(),
         MessageStatus::WasTunedOut => {
@@ -141,6 +153,7 @@ fn fate(speech: &Speech, turn: &TurnRecord) -> Option<String> {
         SpeechFate::Failed => format!("not posted{to}"),
         SpeechFate::Unknown => format!("outcome unknown, so it may have been posted{to}"),
         SpeechFate::Held => format!("held, not posted{to}"),
+        SpeechFate::AwaitsConsent => format!("held, since it would leave a private conversation{to}"),
         SpeechFate::Bounced => "bounced".into(),
         SpeechFate::Private if turn.kind == TurnKind::SilentTick => "private, as is all of a silent heartbeat".into(),
         SpeechFate::Private => "private: the agent kept them to itself, and the ledger has no copy".into(),

@@ -14,8 +14,15 @@ wire_types! {
         description: String,
         /// Kept as written, since the order of its properties steers a model. `null` if the server gave none.
         input_schema: Box<RawValue>,
+        annotations: Option<ToolAnnotations>,
         #[serde(rename = "_meta")]
         meta: Option<Value>,
+    }
+
+    /// What a server says of a tool's effects.
+    struct ToolAnnotations {
+        read_only_hint: Option<bool>,
+        open_world_hint: Option<bool>,
     }
 
     /// The params of `tools/list`.

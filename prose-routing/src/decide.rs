@@ -21,8 +21,9 @@ impl<D: Clone + Eq> Routing<'_, D> {
     pub(crate) fn decide_written(&mut self) {
         while !self.turn.round.waits_for_sends
             && (self.turn.to_post.is_empty() || !self.turn.mode().has_prefixes())
-            && let Some(written) = self.turn.written.pop_front()
+            && let Some(written) = self.turn.written.get(self.turn.decided).cloned()
         {
+            self.turn.decided += 1;
             self.decide(written);
         }
     }
@@ -34,6 +35,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         }
         match delivery {
             Delivery::Delivered | Delivery::SentUnconfirmed => return self.router.bounces = 0,
+            Delivery::AwaitsConsent => return,
             Delivery::Failed(_) => self.bounce(piece),
             Delivery::Unknown(_) => {}
         }
@@ -50,7 +52,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         self.turn.round.ends_quietly = matches!(aim, Aim::Private);
         if prefix == Prefix::Skip
             && text.contains(UNSENT)
-            && let Some((id, _)) = self.router.drafts.latest_bounce()
+            && let Some((id, _)) = self.router.open_bounce()
         {
             self.router.drafts.dismiss(&id.clone(), self.now);
         }
@@ -144,7 +146,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// Ties a piece with `{{unsent}}` to the latest bounce, or says why it cannot be sent.
     fn claim_unsent(&self, piece: &mut Piece<D>) -> Result<(), String> {
         if self.has_token(piece) {
-            let latest = self.router.drafts.latest_bounce();
+            let latest = self.router.open_bounce();
             let (id, draft) = latest.ok_or_else(|| format!("there is no open bounce for {UNSENT} to stand for"))?;
             if draft.is_in_flight || draft.state != DraftState::Held {
                 return Err(format!("{UNSENT} is draft {id}, which is {}", draft.status()));
@@ -156,7 +158,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
 
     fn bounce(&mut self, piece: &mut Piece<D>) {
         // A retry that goes wrong must leave the token standing for the same words.
-        let is_retry = self.has_token(piece) && self.router.drafts.latest_bounce().is_some();
+        let is_retry = self.has_token(piece) && self.router.open_bounce().is_some();
         self.keep(piece, if is_retry { Reason::NoDestination } else { Reason::Bounced });
         self.turn.round.ends_quietly = true;
         if piece.form == Form::Envelope || self.turn.kind != TurnKind::Heartbeat {
@@ -167,8 +169,11 @@ impl<D: Clone + Eq> Routing<'_, D> {
     fn keep(&mut self, piece: &mut Piece<D>, reason: Reason) {
         let is_bare = piece.text.is_empty() || (self.has_token(piece) && piece.text.trim() == UNSENT);
         if !is_bare {
-            piece.draft =
-                Some(self.router.drafts.keep(piece.text.clone(), reason, piece.destination.clone(), self.now));
+            let id = self.router.drafts.keep(piece.text.clone(), reason, piece.destination.clone(), self.now);
+            if reason == Reason::Bounced {
+                self.router.latest_bounce = Some(id.clone());
+            }
+            piece.draft = Some(id);
         }
     }
 

@@ -15,7 +15,8 @@ pub struct Drafts<D> {
     /// Ids count up at a fixed width, so this is oldest first.
     by_id: BTreeMap<String, Draft<D>>,
     changed: BTreeSet<String>,
-    latest_bounce: Option<String>,
+    /// What each new id begins with.
+    letter: char,
 }
 
 /// Words that were not posted.
@@ -65,7 +66,14 @@ pub enum DraftState {
 
 impl<D> Default for Drafts<D> {
     fn default() -> Self {
-        Self { by_id: BTreeMap::new(), changed: BTreeSet::new(), latest_bounce: None }
+        Self::lettered('d')
+    }
+}
+
+impl<D> Drafts<D> {
+    /// No drafts yet. Their ids will begin with this ASCII letter, which tells them from those of another set.
+    pub fn lettered(letter: char) -> Self {
+        Self { by_id: BTreeMap::new(), changed: BTreeSet::new(), letter }
     }
 }
 
@@ -75,9 +83,6 @@ impl<D: Clone> Drafts<D> {
         if std::mem::take(&mut draft.is_in_flight) {
             draft.state = DraftState::Unconfirmed;
             self.changed.insert(id.clone());
-        }
-        if draft.reason == Reason::Bounced {
-            self.latest_bounce = self.latest_bounce.take().max(Some(id.clone()));
         }
         self.by_id.insert(id, draft);
     }
@@ -98,15 +103,10 @@ impl<D: Clone> Drafts<D> {
         self.by_id.iter().rev().filter(|(_, draft)| draft.is_open())
     }
 
-    /// What `{{unsent}}` stands for. An older bounce never takes the place of one that is closed.
-    pub(crate) fn latest_bounce(&self) -> Option<(&String, &Draft<D>)> {
-        self.by_id.get_key_value(self.latest_bounce.as_ref()?).filter(|(_, draft)| draft.is_open())
-    }
-
     pub(crate) fn keep(&mut self, text: String, reason: Reason, destination: Option<D>, now: u64) -> String {
         // The newest draft is never pruned, so it can serve as the counter.
         let newest = self.by_id.keys().next_back().and_then(|id| u64::from_str_radix(id.get(2..)?, 16).ok());
-        let id = format!("d-{:07x}", newest.unwrap_or(0).saturating_add(1));
+        let id = format!("{}-{:07x}", self.letter, newest.unwrap_or(0).saturating_add(1));
         let state = DraftState::Held;
         let draft = Draft { text, reason, state, destination, is_in_flight: false, is_named: false, touched_at: now };
         self.restore(id.clone(), draft);
@@ -134,7 +134,7 @@ impl<D: Clone> Drafts<D> {
             draft.state = match delivery {
                 Delivery::Delivered | Delivery::SentUnconfirmed => DraftState::Delivered,
                 Delivery::Unknown(_) => DraftState::Unconfirmed,
-                Delivery::Failed(_) => draft.state,
+                Delivery::Failed(_) | Delivery::AwaitsConsent => draft.state,
             };
         });
     }
@@ -157,7 +157,8 @@ impl<D: Clone> Drafts<D> {
 }
 
 impl<D> Draft<D> {
-    pub(crate) fn is_open(&self) -> bool {
+    /// Whether it is held or unconfirmed.
+    pub fn is_open(&self) -> bool {
         matches!(self.state, DraftState::Held | DraftState::Unconfirmed)
     }
 

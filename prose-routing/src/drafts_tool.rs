@@ -67,7 +67,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// Notes how one post of a resend ended, and queues the next if it was delivered.
     pub(crate) fn resent(&mut self, piece: &Piece<D>, delivery: &Delivery) {
         let (Some(id), Some(to)) = (&piece.resends, &piece.destination) else { return };
-        if !matches!(delivery, Delivery::Failed(_)) {
+        if !matches!(delivery, Delivery::Failed(_) | Delivery::AwaitsConsent) {
             self.turn.hold(Sent::To(to.clone()));
         }
         let Some(resend) = &mut self.turn.resend else {

@@ -26,7 +26,7 @@ pub enum Ending {
 /// What a turn leaves behind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finished<D> {
-    /// Every piece, each with a settled fate.
+    /// Every piece and send, each with a settled fate.
     pub ledger: Vec<Piece<D>>,
     /// The notices not yet taken, then the receipt or the note that the turn ended early.
     pub notices: Vec<Notice>,
@@ -60,8 +60,9 @@ impl<D: Clone + Eq> Routing<'_, D> {
         self.router.drafts.prune(self.now);
 
         let (if_rewound, kind, locus) = (self.if_rewound(), self.turn.kind, self.turn.locus.clone());
-        let ledger = std::mem::take(&mut self.turn.ledger);
-        let spoken = ledger.iter().filter(|piece| piece.form != Form::Resend && !piece.text.is_empty());
+        let ledger = std::mem::take(&mut self.turn.ledger).into_vec();
+        let spoken =
+            ledger.iter().filter(|piece| matches!(piece.form, Form::Plain | Form::Envelope) && !piece.text.is_empty());
         Finished {
             notices,
             receipt,
@@ -78,7 +79,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         for at in std::mem::take(&mut self.turn.to_post) {
             self.turn.ledger.get_mut(at).into_iter().for_each(|piece| piece.fate = Fate::Abandoned);
         }
-        self.turn.written.iter_mut().for_each(|written| written.is_abandoned = true);
+        self.turn.written.tail_mut(self.turn.decided).for_each(|written| written.is_abandoned = true);
         self.decide_written();
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reason;
 
-/// One piece of plain speech and what became of it.
+/// One piece of plain speech, or one send, and what became of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece<D> {
     /// Links the piece to the notices that quote it.
@@ -27,6 +27,12 @@ pub struct Piece<D> {
     pub places: Vec<String>,
     /// Whether it came after the turn's last tool call.
     pub is_final: bool,
+    /// The tool that sent it, if its form is [`Form::Tool`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// The server's id for the post.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub post_id: Option<String>,
 }
 
 /// How a piece was written.
@@ -39,6 +45,8 @@ pub enum Form {
     Envelope,
     /// As a call of the `drafts` tool.
     Resend,
+    /// As a call of a send tool, which the host carries out itself.
+    Tool,
 }
 
 /// Names a piece among all turns.
@@ -97,6 +105,8 @@ pub enum Delivery {
     Delivered,
     /// It went to a server that never confirms. This is not a failure.
     SentUnconfirmed,
+    /// It would leave a private conversation, so the host holds it until a person agrees.
+    AwaitsConsent,
     /// Certainly nothing was posted, for this reason.
     Failed(String),
     /// It may have been posted, whole or in part. The reason says why nobody knows.

@@ -2,6 +2,7 @@
 #![doc = concat!("```\n", include_str!("../examples/receipt.rs"), "```")]
 #![deny(missing_docs)]
 
+mod checkpoint;
 mod decide;
 mod drafts;
 mod drafts_tool;
@@ -16,19 +17,22 @@ mod report;
 mod round;
 mod router;
 mod routing;
+mod rows;
+mod sends;
 mod settings;
 mod tools;
 mod turn;
 
+pub use checkpoint::{Checkpoint, TurnRow};
 pub use drafts::{Draft, DraftState, Drafts, Reason};
 pub use escape::{defang, excerpt, one_line, quote};
 pub use filter::SpeechFilter;
 pub use finish::{Ending, Finished, MAX_FOLLOW_ONS};
 pub use ledger::{Delivery, Fate, Form, Piece, PieceId};
 pub use locus::{Admission, Incoming};
-pub use notice::{Invitation, Notice};
+pub use notice::{Notice, count, inbound};
 pub use round::{Block, Call, PieceText, Sent, is_send_tool, split_pieces};
-pub use router::Router;
+pub use router::{Lock, Router, Told};
 pub use routing::{Routing, Step};
 pub use settings::{Cause, Locus, LocusRule, Mode, Opening, Settings, Speaker, TurnKind};
 pub use tools::{Tool, ToolResult};

@@ -44,7 +44,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     pub fn forget_told(&mut self) {
         self.router.forget_told();
         let mode = self.turn.mode();
-        if std::mem::replace(&mut self.router.told_mode, mode) != mode {
+        if std::mem::replace(&mut self.router.told.mode, mode) != mode {
             self.turn.notices.extend(crate::report::primer(mode));
         }
     }
@@ -53,7 +53,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// heard as it is written. Ask before a request whose plain speech will be streamed.
     pub fn announce_live(&mut self) -> Option<Notice> {
         let channel = self.turn.live_destination()?;
-        add_new(&mut self.router.told_live, channel.clone()).then(|| {
+        add_new(&mut self.router.told.live, channel.clone()).then(|| {
             let name = self.channels.name(channel);
             let warning = "are spoken as you write them, and cannot be made private afterwards";
             Notice::new("early-speech", format!("Your words in {name} {warning}."))
@@ -69,7 +69,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
         one_line(&self.where_speech_goes()).into_owned()
     }
 
-    /// Takes the locus away, as when a rewind ends a timer's claim to the unprompted channel. A fork keeps its home.
+    /// Takes the locus away, as when a rewind ends a timer's claim to the unprompted channel.
     pub fn clear_locus(&mut self) {
         if self.can_move() {
             self.turn.locus = Locus::None;
@@ -114,7 +114,8 @@ impl<D: Clone + Eq> Routing<'_, D> {
         if joins { Admission::Join } else { Admission::Wait }
     }
 
-    pub(crate) fn where_speech_goes(&self) -> String {
+    /// A sentence on where plain speech now goes.
+    pub fn where_speech_goes(&self) -> String {
         let channel = match (self.turn.mode(), &self.turn.sticky, self.turn.default_destination()) {
             (Mode::Disabled, ..) => return "Plain speech is not routed. To reach a channel, use a send tool.".into(),
             (_, Sticky::To(channel), _) => channel,
@@ -139,11 +140,11 @@ impl<D: Clone + Eq> Routing<'_, D> {
         }
         let now = turn.default_destination().map(|to| (to.clone(), self.channels.declared_inbound_by(to)));
         let opening_said_it = now.is_none() && turn.kind == TurnKind::Heartbeat;
-        let has_changed = std::mem::replace(&mut self.router.told, now) != self.router.told;
-        (std::mem::take(&mut self.router.must_retell) || has_changed) && !opening_said_it
+        let has_changed = std::mem::replace(&mut self.router.told.destination, now) != self.router.told.destination;
+        (std::mem::take(&mut self.router.told.must_retell) || has_changed) && !opening_said_it
     }
 
     fn can_move(&self) -> bool {
-        self.turn.mode() != Mode::Locked && !matches!(self.turn.settings.speaker, Speaker::Fork(_))
+        self.turn.mode() != Mode::Locked
     }
 }

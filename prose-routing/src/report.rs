@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::notice::{count, reason, words};
+use crate::notice::{AWAIT_CONSENT, count, reason, words};
 use crate::turn::add_new;
 use crate::{
-    Cause, Channels, Delivery, DraftState, Drafts, Ending, Fate, MAX_FOLLOW_ONS, Mode, Notice, Piece, Turn, TurnKind,
+    Cause, Channels, Delivery, DraftState, Drafts, Ending, Fate, MAX_FOLLOW_ONS, Mode, Notice, Piece, Router, Turn,
+    TurnKind,
 };
 
 /// How speech routes, in brief, for an agent whose mode has changed.
@@ -64,25 +65,28 @@ pub(crate) fn drafts_kept<D: Clone>(ids: &[String], drafts: &mut Drafts<D>) -> O
 pub(crate) fn about_piece<D: Clone + Eq>(
     piece: &Piece<D>,
     turn: &Turn<D>,
-    drafts: &mut Drafts<D>,
+    router: &mut Router<D>,
     channels: &dyn Channels<D>,
 ) -> Option<Notice> {
     let channel = || piece.destination.as_ref().map(|channel| channels.name(channel)).unwrap_or_default();
     let words = || words(&piece.text);
     let notice = match &piece.fate {
-        Fate::Bounced(why) => bounce(piece, why, turn.mode(), drafts),
+        Fate::Bounced(why) => bounce(piece, why, turn.mode(), router),
         Fate::Attempted(Delivery::Failed(why)) if turn.can_bounce(piece.form) => {
-            bounce(piece, &format!("the post to {} failed: {why}", channel()), turn.mode(), drafts)
+            bounce(piece, &format!("the post to {} failed: {why}", channel()), turn.mode(), router)
         }
         Fate::Attempted(Delivery::Failed(why)) => {
             Notice::new("send-failed", format!("The host did not post {} to {}: {}", words(), channel(), reason(why)))
         }
         Fate::Attempted(Delivery::Unknown(why)) => Notice::unconfirmed(&channel(), &piece.text, why),
+        Fate::Attempted(Delivery::AwaitsConsent) => {
+            Notice::new("consent", format!("The words {} for {} {AWAIT_CONSENT}", words(), channel()))
+        }
         Fate::Held(_) if piece.draft.is_none() => Notice::new(
             "drafts",
             format!("The host did not send {}. The draft that it stands for is unchanged.", words()),
         ),
-        Fate::Held(_) if !piece.is_final => return drafts_kept(piece.draft.as_slice(), drafts),
+        Fate::Held(_) if !piece.is_final => return drafts_kept(piece.draft.as_slice(), &mut router.drafts),
         Fate::NoChannel if piece.places.is_empty() => {
             let why = match names(&turn.ambient, channels) {
                 Some(batch) => format!("no message in {batch} addressed you"),
@@ -113,7 +117,7 @@ pub(crate) fn closing<D: Clone + Eq>(
         _ if turn.mode() == Mode::Explicit || turn.kind == TurnKind::SilentTick => return None,
         Ending::Completed | Ending::ByTool | Ending::CutOff => ("delivered", None),
     };
-    let ledger = &turn.ledger;
+    let ledger: &[&Piece<D>] = &turn.speech().collect::<Vec<_>>();
     let mut seen = HashSet::new();
     let ids = ledger.iter().flat_map(|piece| piece.draft.iter().chain(&piece.resends)).filter(|id| seen.insert(*id));
     let ids: Vec<_> = ids.cloned().collect();
@@ -128,7 +132,7 @@ pub(crate) fn closing<D: Clone + Eq>(
     // A failure has its own notice, and alone is nothing to report.
     let mut reached = reached(ledger, channels);
     if reached.is_empty() && !notes.is_empty() {
-        let may_have_posted = ledger.iter().any(is_unknown)
+        let may_have_posted = ledger.iter().any(|piece| is_unknown(piece))
             || ids.iter().filter_map(|id| drafts.get(id)).any(|draft| draft.state == DraftState::Unconfirmed);
         reached.push(format!("Routing {} no plain speech.", if may_have_posted { "confirmed" } else { "delivered" }));
     }
@@ -136,10 +140,10 @@ pub(crate) fn closing<D: Clone + Eq>(
     (!sentences.is_empty()).then(|| Notice::new(tag, sentences.join(" ")))
 }
 
-pub(crate) fn rewound<D: Eq>(turn: &Turn<D>, channels: &dyn Channels<D>) -> Notice {
-    let ledger = &turn.ledger;
+pub(crate) fn rewound<D: Clone + Eq>(turn: &Turn<D>, channels: &dyn Channels<D>) -> Notice {
+    let ledger: &[&Piece<D>] = &turn.speech().collect::<Vec<_>>();
     let mut sentences = reached(ledger, channels);
-    let unknown = destinations(ledger.iter().filter(|piece| is_unknown(piece)), channels);
+    let unknown = destinations(ledger.iter().copied().filter(|piece| is_unknown(piece)), channels);
     sentences.extend(unknown.map(|names| format!("Delivery to {names} is unconfirmed.")));
     if !turn.sent_to.is_empty() || turn.holds.contains(&crate::Sent::Anywhere) {
         sentences.push("You had also used a send tool.".to_owned());
@@ -151,12 +155,12 @@ pub(crate) fn rewound<D: Eq>(turn: &Turn<D>, channels: &dyn Channels<D>) -> Noti
     Notice::new("rewind", format!("The host set an exchange aside. {went}"))
 }
 
-fn bounce<D: Clone>(piece: &Piece<D>, why: &str, mode: Mode, drafts: &mut Drafts<D>) -> Notice {
+fn bounce<D: Clone + Eq>(piece: &Piece<D>, why: &str, mode: Mode, router: &mut Router<D>) -> Notice {
     let arrows = if mode == Mode::Explicit { ">>" } else { ">>>" };
     let advice = match &piece.draft {
         Some(id) => {
-            drafts.mark_named(id);
-            let is_token = drafts.latest_bounce().is_some_and(|(latest, _)| latest == id);
+            router.drafts.mark_named(id);
+            let is_token = router.open_bounce().is_some_and(|(latest, _)| latest == id);
             match is_token {
                 true => format!(
                     " It is draft {id}. Resend it with {arrows}target {{{{unsent}}}}, \
@@ -177,7 +181,7 @@ fn name_drafts<D: Clone>(ids: &[String], drafts: &mut Drafts<D>) -> Option<Strin
 }
 
 /// Channels, then places.
-fn reached<D: Eq>(ledger: &[Piece<D>], channels: &dyn Channels<D>) -> Vec<String> {
+fn reached<D: Eq>(ledger: &[&Piece<D>], channels: &dyn Channels<D>) -> Vec<String> {
     let with = |delivery| destinations(with_fate(ledger, Fate::Attempted(delivery)), channels);
     let mut sentences = Vec::new();
     sentences.extend(with(Delivery::Delivered).map(|names| format!("Posted to {names}.")));
@@ -198,8 +202,8 @@ fn is_unknown<D>(piece: &Piece<D>) -> bool {
     matches!(piece.fate, Fate::Attempted(Delivery::Unknown(_)))
 }
 
-fn with_fate<D>(ledger: &[Piece<D>], fate: Fate) -> impl Iterator<Item = &Piece<D>> {
-    ledger.iter().filter(move |piece| piece.fate == fate)
+fn with_fate<'a, D>(ledger: &[&'a Piece<D>], fate: Fate) -> impl Iterator<Item = &'a Piece<D>> {
+    ledger.iter().copied().filter(move |piece| piece.fate == fate)
 }
 
 fn destinations<'a, D: Eq + 'a>(

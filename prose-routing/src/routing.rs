@@ -3,8 +3,8 @@
 use crate::grammar::{self, SKIP, UNSENT};
 use crate::turn::{Prefix, Round, Written, add_new};
 use crate::{
-    Call, Channels, Delivery, Fate, Form, Mode, Notice, Piece, PieceId, Router, Sent, Speaker, Target, Tool, Turn,
-    TurnKind, escape, notice, report,
+    Call, Channels, Delivery, Fate, Form, Mode, Notice, Piece, PieceId, Router, Sent, Target, Tool, Turn, TurnKind,
+    escape, notice, report,
 };
 
 /// A [`Router`] at work on a [`Turn`]. It holds no state of its own, so make one for each call if that suits.
@@ -18,8 +18,8 @@ use crate::{
 ///    [`tool_result`](Self::tool_result). Report others through [`sent`](Self::sent) and [`opened`](Self::opened).
 /// 4. Call [`end_round`](Self::end_round) and run the steps.
 ///
-/// End with [`finish`](Self::finish). To survive a crash, store the router, its drafts' changes and the turn together,
-/// after `next_step` returns a post and before that post leaves. Call [`recover`](Self::recover) on what you load.
+/// End with [`finish`](Self::finish). To survive a crash, store the router, its drafts' changes and the turn (or its
+/// [`checkpoint`](Turn::checkpoint)) together, after `next_step` returns a post and before that post leaves. Call [`recover`](Self::recover) on what you load.
 pub struct Routing<'a, D> {
     pub(crate) router: &'a mut Router<D>,
     pub(crate) turn: &'a mut Turn<D>,
@@ -67,7 +67,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
                 let (text, default) = (part.body.to_owned(), self.turn.default_destination().cloned());
                 let written =
                     Written { text, prefix, default, is_private, is_final, may_offer: true, is_abandoned: false };
-                self.turn.written.push_back(written);
+                self.turn.written.push(written);
             }
         }
         is_private
@@ -82,6 +82,12 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// The round's tools have answered.
     pub fn end_round(&mut self) {
         self.turn.round.waits_for_sends = false;
+    }
+
+    /// Where the next step posts, if it is a post. A host may wait for that channel before it takes the step.
+    pub fn next_post(&mut self) -> Option<D> {
+        self.decide_written();
+        self.turn.next_destination().filter(|_| self.turn.to_offer.is_empty()).cloned()
     }
 
     /// The next thing to do. There is none while a step is unanswered, which keeps posts in their written order.
@@ -123,6 +129,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
     /// Answers a [`Step::Post`]. Any other piece is ignored.
     pub fn posted(&mut self, id: PieceId, delivery: Delivery) {
         let piece = self.turn.ledger.get(id.index).filter(|piece| piece.id == id && piece.fate == Fate::Posting);
+        let piece = piece.filter(|piece| piece.form != Form::Tool);
         let Some(mut piece) = piece.cloned() else { return };
         self.turn.to_post.pop_front();
         if let Some(draft) = &piece.resends {
@@ -131,8 +138,16 @@ impl<D: Clone + Eq> Routing<'_, D> {
         match piece.form {
             Form::Resend => self.resent(&piece, &delivery),
             Form::Plain | Form::Envelope => self.weigh_outcome(&mut piece, &delivery),
+            Form::Tool => {}
         }
-        self.turn.ledger[id.index] = Piece { fate: Fate::Attempted(delivery), ..piece };
+        if let Some(entry) = self.turn.ledger.get_mut(id.index) {
+            *entry = Piece { fate: Fate::Attempted(delivery), ..piece };
+        }
+    }
+
+    /// Notes how the host's own attempt to send a draft ended, as after [`Delivery::AwaitsConsent`].
+    pub fn end_draft_attempt(&mut self, draft: &str, delivery: &Delivery) {
+        self.router.drafts.end_attempt(draft, delivery);
     }
 
     /// The notices that have fallen due. [`announce`](Self::announce) and [`finish`](Self::finish) include them.
@@ -143,7 +158,7 @@ impl<D: Clone + Eq> Routing<'_, D> {
             if !piece.fate.is_settled() || turn.to_offer.front().is_some_and(|&next| next <= piece.id.index) {
                 break;
             }
-            notices.extend(report::about_piece(piece, turn, &mut self.router.drafts, self.channels));
+            notices.extend(report::about_piece(piece, turn, self.router, self.channels));
             turn.to_report.pop_front();
         }
         notices
@@ -167,8 +182,11 @@ impl<D: Clone + Eq> Routing<'_, D> {
             }
             self.posted(id, Delivery::Unknown(why.to_owned()));
         }
+        if let Some(id) = self.turn.open_send().map(|send| send.id) {
+            self.turn.end_send(id, Delivery::Unknown(why.to_owned()));
+        }
         let was_waiting = std::mem::take(&mut self.turn.round.waits_for_sends);
-        for written in &mut self.turn.written {
+        for written in self.turn.written.tail_mut(self.turn.decided) {
             written.may_offer = false;
             written.is_abandoned |= was_waiting;
         }
@@ -181,11 +199,6 @@ impl<D: Clone + Eq> Routing<'_, D> {
         if target.is_empty() {
             return Target::NoMatch("no target was named".to_owned());
         }
-        match (self.channels.resolve(target), &self.turn.settings.speaker) {
-            (Target::Found(channel), Speaker::Fork(home)) if channel != *home => {
-                Target::NoMatch(format!("this conversation reaches only {}", self.channels.name(home)))
-            }
-            (target, _) => target,
-        }
+        self.channels.resolve(target)
     }
 }

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 /// How one agent's speech is routed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings<D> {
+pub struct Settings {
     /// The agent's name, for the notice that a turn continues.
     pub name: String,
     /// Where plain speech goes.
     pub mode: Mode,
     /// What kind of agent speaks.
-    pub speaker: Speaker<D>,
+    pub speaker: Speaker,
     /// Locked mode's target, or `drafts`, until the agent chooses its own.
     pub lock: Option<String>,
     /// How a turn gets and keeps its locus.
@@ -45,11 +45,9 @@ pub enum Mode {
 /// What kind of agent speaks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Speaker<D> {
+pub enum Speaker {
     /// An agent that stays.
     Resident,
-    /// A conversation fork, whose speech reaches only this home.
-    Fork(D),
     /// One run, whose speech with no channel is its caller's result.
     Ephemeral,
 }
@@ -127,7 +125,7 @@ pub enum Locus<D> {
     None,
 }
 
-impl<D> Default for Settings<D> {
+impl Default for Settings {
     fn default() -> Self {
         Self {
             name: "agent".to_owned(),
@@ -143,11 +141,11 @@ impl<D> Default for Settings<D> {
     }
 }
 
-impl<D> Settings<D> {
-    /// Forks and ephemeral runs inherit no lock.
+impl Settings {
+    /// An ephemeral run inherits no lock.
     pub(crate) fn mode_in_force(&self) -> Mode {
         match (self.mode, &self.speaker) {
-            (Mode::Locked, Speaker::Fork(_) | Speaker::Ephemeral) => Mode::Locus,
+            (Mode::Locked, Speaker::Ephemeral) => Mode::Locus,
             (mode, _) => mode,
         }
     }

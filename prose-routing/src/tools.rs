@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::notice::{count, reason};
-use crate::router::Lock;
-use crate::{Mode, Routing, Settings, Target, defang};
+use crate::{Lock, Mode, Routing, Settings, Target, defang};
 
 const MAX_WAKE_SECONDS: f64 = 3600.0;
 
@@ -38,7 +37,7 @@ pub struct ToolResult {
 
 impl Tool {
     /// The tools that mean something under these settings.
-    pub fn offered<D>(settings: &Settings<D>) -> impl Iterator<Item = Self> {
+    pub fn offered(settings: &Settings) -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|tool| match tool {
             Self::Drafts => settings.mode != Mode::Disabled,
             Self::ProseHelp => settings.mode.has_prefixes(),

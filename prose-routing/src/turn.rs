@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::drafts_tool::Resend;
+use crate::rows::Rows;
 use crate::{Fate, Form, Locus, Mode, Notice, Piece, PieceId, Sent, Settings, Target, ToolResult, TurnKind};
 
 /// A turn's routing state and its ledger. It outlives retries within the turn; a new turn starts clean.
@@ -13,7 +14,7 @@ use crate::{Fate, Form, Locus, Mode, Notice, Piece, PieceId, Sent, Settings, Tar
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn<D> {
     id: u64,
-    pub(crate) settings: Settings<D>,
+    pub(crate) settings: Settings,
     pub(crate) kind: TurnKind,
     pub(crate) locus: Locus<D>,
     /// The channels of the ambient batch that opened the turn, which a move of the locus must not forget.
@@ -25,9 +26,11 @@ pub struct Turn<D> {
     pub(crate) sent_to: Vec<D>,
     pub(crate) addressed_from: Vec<D>,
     pub(crate) round: Round<D>,
-    /// What has been written and has no fate yet.
-    pub(crate) written: VecDeque<Written<D>>,
-    pub(crate) ledger: Vec<Piece<D>>,
+    pub(crate) written: Rows<Written<D>>,
+    /// How much of `written` has been given a fate.
+    #[serde(default)]
+    pub(crate) decided: usize,
+    pub(crate) ledger: Rows<Piece<D>>,
     /// Positions in the ledger. The first of each may be with the host.
     pub(crate) to_offer: VecDeque<usize>,
     pub(crate) to_post: VecDeque<usize>,
@@ -109,7 +112,18 @@ impl<D: Clone + Eq> Turn<D> {
         self.is_skipped
     }
 
-    /// Every piece that has been routed so far.
+    /// Where the next post goes, if one is waiting.
+    pub fn next_destination(&self) -> Option<&D> {
+        let piece = self.ledger.get(*self.to_post.front()?).filter(|piece| piece.fate == Fate::Queued)?;
+        piece.destination.as_ref()
+    }
+
+    /// Whether any words still wait to be routed or posted.
+    pub fn has_unposted(&self) -> bool {
+        self.decided < self.written.len() || self.ledger.iter().any(|piece| piece.fate == Fate::Queued)
+    }
+
+    /// Every piece that has been routed so far, and every send.
     pub fn ledger(&self) -> &[Piece<D>] {
         &self.ledger
     }
@@ -135,7 +149,7 @@ impl<D: Clone + Eq> Turn<D> {
         PieceId { turn: self.id, index: self.ledger.len() }
     }
 
-    pub(crate) fn new(id: u64, settings: &Settings<D>, kind: TurnKind, locus: Locus<D>) -> Self {
+    pub(crate) fn new(id: u64, settings: &Settings, kind: TurnKind, locus: Locus<D>) -> Self {
         let ambient = match &locus {
             Locus::Ambient(channels) => channels.clone(),
             Locus::Channel(_) | Locus::None => Vec::new(),
@@ -153,8 +167,9 @@ impl<D: Clone + Eq> Turn<D> {
             sent_to: Vec::new(),
             addressed_from: Vec::new(),
             round: Round { waits_for_sends: false, calls_drafts: false, sends: Vec::new(), ends_quietly: false },
-            written: VecDeque::new(),
-            ledger: Vec::new(),
+            written: Rows::default(),
+            decided: 0,
+            ledger: Rows::default(),
             to_offer: VecDeque::new(),
             to_post: VecDeque::new(),
             is_offering: false,
@@ -182,6 +197,8 @@ impl<D: Clone + Eq> Turn<D> {
             fate: Fate::Queued,
             places,
             is_final: false,
+            tool: None,
+            post_id: None,
         }
     }
 
@@ -190,6 +207,11 @@ impl<D: Clone + Eq> Turn<D> {
             self.to_post.push_back(piece.id.index);
         }
         self.ledger.push(piece);
+    }
+
+    /// The pieces that routing itself dealt with, which leaves out the sends.
+    pub(crate) fn speech(&self) -> impl Iterator<Item = &Piece<D>> {
+        self.ledger.iter().filter(|piece| piece.form != Form::Tool)
     }
 
     pub(crate) fn is_held(&self, destination: Option<&D>) -> bool {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use agent_core::TurnRecord;
 use agent_core::archive::{Archive, Lookup};
-use agent_core::store::{Arrival, Lane, MessageId, SqliteStore, Store, Write};
+use agent_core::store::{Arrival, Body, Lane, MessageId, SqliteStore, Store, Write};
 use system_tests::{TestServer, World, channel};
 
 const MESSAGES: i64 = 1_000_000;
@@ -21,7 +21,8 @@ async fn main() {
     let (body, record) = samples().await;
     let store = SqliteStore::open(&directory).unwrap();
     for first in (1..=MESSAGES).step_by(BATCH as usize) {
-        store.commit((first..first + BATCH).flat_map(|number| writes(number, &body, &record)).collect()).await.unwrap();
+        let batch: Vec<_> = (first..first + BATCH).flat_map(|number| writes(number, &body, &record)).collect();
+        store.commit(batch.into()).await.unwrap();
     }
     let archive = Archive::open(&directory).unwrap();
     println!("| Query | Store | Median, ms | Slowest, ms |\n|---|---|--:|--:|");
@@ -31,7 +32,7 @@ async fn main() {
 }
 
 /// A message and a turn's record as a real host stores them.
-async fn samples() -> (String, TurnRecord) {
+async fn samples() -> (Body, TurnRecord) {
     let directory = tempfile::tempdir().unwrap();
     let chat = TestServer::new("chat", [channel("ops")]);
     let store = Arc::new(SqliteStore::open(directory.path()).unwrap());
@@ -55,9 +56,16 @@ fn external_id(number: i64) -> String {
     (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()
 }
 
-fn writes(number: i64, body: &str, sample: &TurnRecord) -> Vec<Write> {
+fn writes(number: i64, body: &Body, sample: &TurnRecord) -> Vec<Write> {
     let external_id = Some(external_id(number));
-    let arrival = Arrival { agent: "ada".into(), lane: Lane::Quiet, fingerprint: None, external_id, body: body.into() };
+    let arrival = Arrival {
+        inbox: "ada".into(),
+        queue: "ops".into(),
+        lane: Lane::Quiet,
+        fingerprint: None,
+        external_id,
+        body: body.clone(),
+    };
     let mut writes = vec![Write::Admit(arrival), Write::Done(MessageId(number))];
     if number % MESSAGES_PER_TURN == 0 {
         let mut record = sample.clone();
@@ -66,7 +74,12 @@ fn writes(number: i64, body: &str, sample: &TurnRecord) -> Vec<Write> {
         record.read = (number - MESSAGES_PER_TURN + 1..=number).map(MessageId).collect();
         (record.wakes, record.causes[0].message) = (vec![MessageId(number)], Some(MessageId(number)));
         record.speech[0].post_id = Some(format!("post-{number}"));
-        writes.push(record.write());
+        writes.push(Write::Turn {
+            name: record.agent.as_str().into(),
+            record: serde_json::to_string(&record).unwrap(),
+            messages: record.messages(),
+            posts: vec![format!("post-{number}")],
+        });
     }
     writes
 }

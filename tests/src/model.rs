@@ -13,6 +13,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::settle;
 
+const REFUSAL: &str = "the endpoint said no";
+
 #[derive(Clone, Default)]
 pub struct TestModel(Arc<Shared>);
 
@@ -21,7 +23,11 @@ struct Shared {
     unanswered: Mutex<VecDeque<Responding>>,
     summaries: Mutex<VecDeque<Summarising>>,
     calls: AtomicUsize,
+    takes: Mutex<Option<Takes>>,
 }
+
+/// Whether the endpoint accepts a request with these entries.
+type Takes = Box<dyn Fn(&[Entry]) -> bool + Send>;
 
 /// A request for a summary that awaits its answer.
 pub struct Summarising {
@@ -37,7 +43,7 @@ impl Summarising {
     }
 
     pub async fn fail(self, kind: ErrorKind) {
-        let _ = self.answer.send(Err(ModelError { kind, message: "the endpoint said no".into(), retry_after: None }));
+        let _ = self.answer.send(Err(ModelError { kind, message: REFUSAL.into(), retry_after: None }));
         settle().await;
     }
 }
@@ -58,6 +64,12 @@ pub struct Responding {
 }
 
 impl TestModel {
+    /// Says which checks the endpoint accepts, when the host looks for the cause of a refusal. By default it accepts
+    /// all, as after a passing fault. The test never sees them.
+    pub fn takes_checks(&self, takes: impl Fn(&[Entry]) -> bool + Send + 'static) {
+        *self.0.takes.lock() = Some(Box::new(takes));
+    }
+
     /// The oldest request that the test has not taken, checked as a provider would check it.
     pub async fn asked(&self) -> Responding {
         self.try_asked().await.expect("the host made no model request")
@@ -102,6 +114,13 @@ impl Conversation for Open {
     }
 
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
+        if self.request.is_check() {
+            self.request.check();
+            let is_taken = self.model.0.takes.lock().as_ref().is_none_or(|takes| takes(&self.request.entries));
+            let refusal = ModelError { kind: ErrorKind::Rejected, message: REFUSAL.into(), retry_after: None };
+            let answer = if is_taken { Ok(Event::Text { block: 0, text: "Yes".into() }) } else { Err(refusal) };
+            return Box::pin(stream::iter([answer]));
+        }
         let (events, mut written) = mpsc::unbounded_channel();
         let responding = Responding { request: self.request.clone(), events, model: self.model.clone(), block: 0 };
         self.model.0.unanswered.lock().push_back(responding);
@@ -133,7 +152,12 @@ impl Request {
         self.prompt.tools.iter().find(|tool| tool.name == name)
     }
 
+    fn is_check(&self) -> bool {
+        user_text(self.entries.last().map_or(&[], std::slice::from_ref)) == CHECK_LINE
+    }
+
     fn check(&self) {
+        assert!(!matches!(self.entries.last(), Some(Entry::Assistant(_))), "a request ends with the assistant");
         let mut owed = VecDeque::new();
         for entry in &self.entries {
             if let Entry::ToolResult { call_id, .. } = entry {
@@ -206,7 +230,7 @@ impl Responding {
     }
 
     pub async fn fail(self, kind: ErrorKind) {
-        self.fail_with(ModelError { kind, message: "the endpoint said no".into(), retry_after: None }).await;
+        self.fail_with(ModelError { kind, message: REFUSAL.into(), retry_after: None }).await;
     }
 
     pub async fn fail_with(self, error: ModelError) {

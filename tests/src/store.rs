@@ -1,8 +1,9 @@
 //! A store whose writes a test can fail or keep waiting.
 
 use std::future::ready;
+use std::sync::Arc;
 
-use agent_core::store::{MemoryStore, MessageId, Page, Pages, Recall, Recalled, Store, StoreError, Stored, Write};
+use agent_core::store::*;
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
@@ -29,7 +30,7 @@ impl TestStore {
 
     fn write<T: Send + 'static>(&self, write: impl FnOnce(&MemoryStore) -> Stored<T>) -> Stored<T> {
         if *self.disk.borrow() == Disk::Full {
-            return Box::pin(ready(Err(StoreError("the disk is full".into()))));
+            return Box::pin(ready(Err(StoreError::Unavailable("the disk is full".into()))));
         }
         let (written, mut disk) = (write(&self.contents), self.disk.subscribe());
         Box::pin(async move {
@@ -40,31 +41,39 @@ impl TestStore {
 }
 
 impl Store for TestStore {
-    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>> {
-        self.write(|contents| contents.commit(writes))
+    fn commit(&self, batch: Batch) -> Stored<Vec<Option<MessageId>>> {
+        self.write(|contents| contents.commit(batch))
     }
 
-    fn message(&self, id: MessageId) -> Stored<Option<String>> {
+    fn message(&self, id: MessageId) -> Stored<Option<Body>> {
         self.contents.message(id)
     }
 
-    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages> {
-        self.contents.inbox(agent, pages)
+    fn queues(&self, inbox: &str) -> Stored<Vec<Arc<str>>> {
+        self.contents.queues(inbox)
     }
 
-    fn history(&self, agent: &str) -> Stored<Vec<String>> {
-        self.contents.history(agent)
+    fn inbox(&self, inbox: &str, pages: Vec<Page>) -> Stored<Vec<PageRows>> {
+        self.contents.inbox(inbox, pages)
+    }
+
+    fn log(&self, agent: &str, audience: &str, after: RowId, most_bytes: usize) -> Stored<Vec<LogRow>> {
+        self.contents.log(agent, audience, after, most_bytes)
+    }
+
+    fn last_row(&self, agent: &str) -> Stored<RowId> {
+        self.contents.last_row(agent)
     }
 
     fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
         self.contents.index(words)
     }
 
-    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
-        self.contents.recall(agent, what, limit)
+    fn recall(&self, agent: &str, audiences: Vec<Arc<str>>, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        self.contents.recall(agent, audiences, what, limit)
     }
 
-    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
-        self.contents.state(owner)
+    fn state(&self, owner: &str, prefix: &str) -> Stored<Vec<(String, Body)>> {
+        self.contents.state(owner, prefix)
     }
 }

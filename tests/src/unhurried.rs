@@ -1,6 +1,7 @@
 //! SQLite on the paused clock.
 
 use std::future::ready;
+use std::sync::Arc;
 
 use agent_core::store::*;
 
@@ -12,31 +13,39 @@ fn done<T: Send + 'static>(work: Stored<T>) -> Stored<T> {
 }
 
 impl Store for Unhurried {
-    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>> {
-        done(self.0.commit(writes))
+    fn commit(&self, batch: Batch) -> Stored<Vec<Option<MessageId>>> {
+        done(self.0.commit(batch))
     }
 
-    fn message(&self, id: MessageId) -> Stored<Option<String>> {
+    fn message(&self, id: MessageId) -> Stored<Option<Body>> {
         done(self.0.message(id))
     }
 
-    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages> {
-        done(self.0.inbox(agent, pages))
+    fn queues(&self, inbox: &str) -> Stored<Vec<Arc<str>>> {
+        done(self.0.queues(inbox))
     }
 
-    fn history(&self, agent: &str) -> Stored<Vec<String>> {
-        done(self.0.history(agent))
+    fn inbox(&self, inbox: &str, pages: Vec<Page>) -> Stored<Vec<PageRows>> {
+        done(self.0.inbox(inbox, pages))
+    }
+
+    fn log(&self, agent: &str, audience: &str, after: RowId, most_bytes: usize) -> Stored<Vec<LogRow>> {
+        done(self.0.log(agent, audience, after, most_bytes))
+    }
+
+    fn last_row(&self, agent: &str) -> Stored<RowId> {
+        done(self.0.last_row(agent))
     }
 
     fn index(&self, words: fn(&str) -> String) -> Stored<bool> {
         done(self.0.index(words))
     }
 
-    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
-        done(self.0.recall(agent, what, limit))
+    fn recall(&self, agent: &str, audiences: Vec<Arc<str>>, what: Recall, limit: u32) -> Stored<Vec<Recalled>> {
+        done(self.0.recall(agent, audiences, what, limit))
     }
 
-    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>> {
-        done(self.0.state(owner))
+    fn state(&self, owner: &str, prefix: &str) -> Stored<Vec<(String, Body)>> {
+        done(self.0.state(owner, prefix))
     }
 }

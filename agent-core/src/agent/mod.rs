@@ -1,189 +1,247 @@
-//! An agent: one task that owns its history and runs one turn at a time.
+//! An agent: one memory, and a task for each conversation that has work.
 
-mod crashes;
-mod gate;
-mod history;
-mod inbox;
-mod names;
-mod recovery;
-mod rewind;
-mod schedule;
-mod tools;
-mod turn;
+mod access;
+mod conversation;
+mod conversations;
+mod dispatcher;
+mod incarnation;
+mod inference;
+mod intake;
+mod signs;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
 
-use jiff::Timestamp;
-use prose_routing::Router;
-use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep_until};
+use parking_lot::Mutex;
+use prose_routing::{LocusRule, Mode};
+use serde::Serialize;
 
-use self::crashes::Begun;
-use self::gate::Gate;
-pub(crate) use self::gate::{Streams, barge_in};
-#[cfg(feature = "sqlite")]
-pub(crate) use self::history::Row;
-use self::history::journal::Journal;
-use self::inbox::Inbox;
-use self::schedule::Next;
-use self::tools::Toolset;
-use self::turn::compaction::Compactor;
-pub(crate) use self::turn::ending::Ended;
-use self::turn::{Turn, TurnState};
-use crate::cause::OpenedBy;
-use crate::hub::{Hub, RunState};
-use crate::message::Destination;
-use crate::port::{Activity, Port, Role};
-use crate::store::{MessageId, StoreError};
+use self::conversations::Conversations;
+pub(crate) use self::dispatcher::Dispatcher;
+pub(crate) use self::incarnation::hand_over;
+pub(crate) use self::inference::Inferences;
+pub(crate) use self::intake::{Intake, acknowledge};
+use crate::attention::{Attention, Queue, QueueAccess, Sleep, Spending};
+use crate::extension::Modules;
+use crate::history::{History, Summariser};
+use crate::model::{Endpoints, ModelTrouble, Models};
+use crate::servers::Servers;
+use crate::spec::{AgentConfig, Permissions};
+use crate::store::format::{self, Missed, OpenStream, Rest, TurnState};
+use crate::store::{Store, StoreError, Writer};
+use crate::turn::{Memory, Resources, Role};
+use crate::types::{Audience, ConversationId, Message, Runtime, Source, Standing, Venue};
 
-pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
+/// What all the agents of a host share.
+#[derive(Clone)]
+pub(crate) struct Surroundings {
+    pub runtime: Arc<Runtime>,
+    pub servers: Arc<Servers>,
+    pub modules: Arc<Modules>,
+    pub endpoints: Arc<Endpoints>,
+    /// Held while a message's queue is chosen and its write is queued, so that a read under it misses none.
+    pub intake_order: Arc<Mutex<()>>,
+}
 
+/// One incarnation of an agent.
 pub(crate) struct Agent {
-    port: Arc<Port>,
-    hub: Arc<Hub>,
-    gate: Gate,
-    journal: Journal,
-    compactor: Compactor,
-    inbox: Inbox,
-    toolset: Option<Arc<Toolset>>,
-    memory: Memory,
-    /// The turn that the last run left unfinished.
-    cut_turn: Option<Box<TurnState>>,
-    /// What an unstick retries.
-    last_turn: Option<LastTurn>,
-    /// The newest message that the last run left in the inbox.
-    left_over: MessageId,
-    begun: Begun,
+    pub resources: Arc<Resources>,
+    pub role: Arc<Role>,
+    pub store: Arc<dyn Store>,
+    surroundings: Surroundings,
+    conversations: Conversations,
+    /// What each audience overhears. The shared one stays loaded, and any other while a conversation holds it.
+    shared_background: Arc<Mutex<Queue>>,
+    private_backgrounds: Mutex<HashMap<Audience, Weak<Mutex<Queue>>>>,
+    quiet_arrivals: AtomicUsize,
 }
 
-/// What an agent carries from turn to turn beside its history.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Memory {
-    turns: u64,
-    last_turn_at: Option<Timestamp>,
-    /// Turns in a row that only the agent brought about.
-    unprompted_turns: u32,
-    router: Router<Destination>,
-    /// For each server, digests of the injections that its hook last gave.
-    injected: BTreeMap<String, Vec<String>>,
-    /// The modules that the agent knows to show its words as it writes them.
-    told_live: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct LastTurn {
-    opened_by: OpenedBy,
-    wakes: Vec<MessageId>,
+/// What an agent is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Activity {
+    /// The id of a running turn.
+    pub turn: Option<String>,
+    /// How many turns are running.
+    pub running: usize,
+    /// Wakes that wait for a turn or a time. Of a flood, only the few hundred that are next are counted.
+    pub waiting: usize,
+    /// Wakes whose turns failed for good. A new message there, an unstick or a restart takes them up.
+    pub parked: usize,
+    /// When its sleep ends, if it sleeps.
+    pub asleep_until: Option<jiff::Timestamp>,
+    /// Drafts that are held or unconfirmed.
+    pub open_drafts: usize,
+    /// Its models that are not answering.
+    pub trouble: Vec<ModelTrouble>,
 }
 
 impl Agent {
-    /// Runs turns until the host stops, or the agent is retired or expires.
-    pub async fn run(mut self) {
-        let (hub, port) = (self.hub.clone(), self.port.clone());
-        let (mut signals, mut run_state) = (port.signals.subscribe(), hub.run_state.subscribe());
-        let loaded_at = hub.clock.now();
-        while *run_state.borrow_and_update() != RunState::Stopping {
-            let seen = *signals.borrow_and_update();
-            if seen.retire && self.cut_turn.is_none() {
-                return self.store_last_writes().await;
-            }
-            let retry = match self.step().await {
-                Ok(true) => continue,
-                Ok(false) => None,
-                Err(error) => {
-                    tracing::error!(agent = %port.name(), "the store failed, so the agent waits: {error}");
-                    Some(Instant::now() + STORE_RETRY)
-                }
-            };
-            // First, so that a timer that falls due between these two lines is seen by one of them.
-            let next_due = self.inbox.next_due();
-            let is_held = retry.is_none() && self.next(|_| true).is_some();
-            let expiry = self.expiry(loaded_at).filter(|_| retry.is_none());
-            if expiry.is_some_and(|expiry| expiry <= Instant::now()) && hub.end_fork(&port, seen.rings) {
-                return;
-            }
-            self.report(None, (!is_held).then_some(seen.rings));
-            let alarm = [retry, expiry, next_due, self.alarm(is_held)].into_iter().flatten().min();
-            tokio::select! {
-                _ = signals.changed() => {}
-                _ = run_state.changed() => {}
-                () = async { sleep_until(alarm.unwrap_or_else(Instant::now)).await }, if alarm.is_some() => {}
-                _ = hub.until(|state| self.next_in(state)), if is_held => {}
-            }
+    /// Reads what the store holds under `key`. No turn runs until [`start`](Self::start).
+    pub async fn load(
+        surroundings: Surroundings,
+        permissions: Permissions,
+        store: Arc<dyn Store>,
+        key: Arc<str>,
+        spending: Arc<Spending>,
+    ) -> Result<Arc<Self>, StoreError> {
+        let Surroundings { runtime, servers, modules, endpoints, .. } = surroundings.clone();
+        let writer = Writer::new(store.clone(), runtime.clone());
+        let (history, memory, rest, missed, turns, streams) = tokio::try_join!(
+            History::load(key.clone(), writer.clone(), runtime.clone()),
+            Memory::load(key.clone(), &*store),
+            format::load::<Rest>(&*store, &key, &()),
+            format::load::<Missed>(&*store, &key, &Audience::Shared),
+            format::load_all::<TurnState>(&*store, &key),
+            format::load_all::<OpenStream>(&*store, &key),
+        )?;
+        let unfinished =
+            turns.into_iter().map(|(id, _)| id).chain(streams.into_iter().map(|((id, _), _)| id)).collect();
+
+        let config = Arc::new(permissions.config().clone());
+        let choices = [config.model.clone()].into_iter().chain(config.fallbacks.iter().cloned());
+        let models = Models::new(choices, config.limits.concurrent_turns, &endpoints);
+        let summariser = summariser(&config, &models, &endpoints, history.clone(), spending.clone());
+        let role = Arc::new(Role::new(permissions, models, summariser));
+        let storage = QueueAccess { agent: key, inbox: config.name.as_str().into(), writer, clock: runtime.clock };
+        let attention = Attention::new(config, spending, rest.map(|rest| Sleep::new(rest, &runtime.clock)));
+        let background =
+            Queue::new(ConversationId::background(Audience::Shared), missed.map_or(0, |Missed(count)| count), false);
+        Ok(Arc::new_cyclic(|agent: &Weak<Self>| Self {
+            resources: Arc::new(Resources {
+                runtime,
+                servers,
+                modules,
+                storage,
+                history,
+                attention,
+                memory,
+                agent: agent.clone(),
+            }),
+            role,
+            store,
+            surroundings,
+            conversations: Conversations::new(unfinished),
+            shared_background: Arc::new(Mutex::new(background)),
+            private_backgrounds: Mutex::default(),
+            quiet_arrivals: AtomicUsize::new(0),
+        }))
+    }
+
+    /// Takes up every conversation that has a wake or an unfinished turn.
+    pub async fn start(self: &Arc<Self>) -> Result<(), StoreError> {
+        let queues = self.store.queues(&self.resources.storage.inbox).await?;
+        let waking = queues.iter().filter_map(|key| ConversationId::from_key(key));
+        for id in self.conversations.unfinished().into_iter().chain(waking) {
+            self.conversations.notify(self, &id, true);
         }
-        self.forgive_crashes();
-        self.store_last_writes().await;
+        Ok(())
     }
 
-    /// Runs the turn that the oldest wake opens, as an ephemeral run does.
-    pub async fn run_once(&mut self) -> Option<Ended> {
-        let first = self.inbox.all().find(|waiting| waiting.wakes())?.id;
-        Some(Turn::open(self, first, vec![first])?.run().await)
+    pub fn config(&self) -> &AgentConfig {
+        self.role.permissions.config()
     }
 
-    /// Does the next thing that is due, and says whether there was one.
-    async fn step(&mut self) -> Result<bool, StoreError> {
-        // What the last turn could not store may hold the next wake.
-        self.journal.commit().await?;
-        self.inbox.refresh(&self.port, &self.hub.clock, &mut self.journal).await?;
-        let next = self.next_in(&mut self.hub.lock());
-        // Boxed, so that an idle agent does not hold the memory of a turn.
-        match next {
-            None => return Ok(false),
-            Some(Next::Unstick(id)) => self.unstick(id).await?,
-            Some(Next::Open(id)) => {
-                let wakes = self.wakes_sharing(id);
-                self.note_begun(&wakes).await?;
-                if let Some(turn) = Turn::open(self, id, wakes) {
-                    Box::pin(turn.run()).await;
-                }
-            }
-            Some(next @ (Next::Resume | Next::Postpone)) => {
-                if let Some(state) = self.cut_turn.take() {
-                    Box::pin(Turn::new(self, *state).resume(matches!(next, Next::Postpone))).await;
-                }
-            }
-        }
-        Ok(true)
+    pub fn name(&self) -> &str {
+        &self.config().name
     }
 
-    /// When a conversation fork with nothing left to do ends.
-    fn expiry(&self, loaded_at: Timestamp) -> Option<Instant> {
-        let idle_time = self.port.config.conversations.filter(|_| matches!(self.port.role, Role::Fork(_)))?;
-        let has_work =
-            self.cut_turn.is_some() || self.inbox.all().any(|waiting| waiting.wakes() && !waiting.is_parked());
-        let end = self.memory.last_turn_at.unwrap_or(loaded_at).checked_add(idle_time).ok()?;
-        (!has_work).then(|| self.hub.clock.instant(end))
+    /// The conversation whose queue a message joins.
+    pub fn conversation_of(&self, message: &Message) -> ConversationId {
+        let config = self.config();
+        let cause = &message.cause;
+        let is_open = !cause.audience.is_private() && cause.standing != Standing::Private;
+        let follows_latest = is_open && config.locus_rule == LocusRule::LatestInbound;
+        let venue = match (&cause.reply_to, &cause.source) {
+            _ if !message.wakes() => Venue::Background,
+            (Some(_), _) if follows_latest || is_open && config.routing == Mode::Locked => Venue::SharedChannels,
+            (Some(_), _) if cause.standing == Standing::Ambient && !config.isolates_channels => Venue::Background,
+            (Some(to), _) => Venue::at(to.clone()),
+            (None, Source::Module { name }) => Venue::Module(name.clone()),
+            (None, _) if follows_latest && !cause.reason.is_heartbeat() => Venue::SharedChannels,
+            (None, Source::Push { server, feature_set }) => Venue::Events(server.clone(), feature_set.clone()),
+            (None, Source::Channel { .. } | Source::Host) => Venue::Events("".into(), String::new()),
+        };
+        ConversationId { audience: cause.audience.clone(), venue }
     }
 
-    async fn store_last_writes(&mut self) {
-        if let Err(error) = self.journal.commit().await {
-            tracing::error!(agent = %self.port.name(), "cannot store an agent's state: {error}");
+    /// Call it once a write to the conversation's queue has been queued.
+    pub fn notify(self: &Arc<Self>, id: &ConversationId) {
+        self.conversations.notify(self, id, false);
+    }
+
+    pub fn activity(&self) -> Activity {
+        let Resources { runtime, attention, memory, .. } = &*self.resources;
+        let sleep = attention.sleep.borrow().filter(|sleep| sleep.ends > tokio::time::Instant::now());
+        Activity {
+            asleep_until: sleep.map(|sleep| sleep.rest.until),
+            open_drafts: memory.count_open_drafts(),
+            trouble: self.role.models.trouble(&runtime.clock),
+            ..self.conversations.activity()
         }
     }
 
-    fn report(&self, turn: Option<String>, idle_at: Option<u64>) {
-        let wakes = self.inbox.all().filter(|waiting| waiting.wakes());
-        let parked = wakes.clone().filter(|waiting| waiting.is_parked()).count();
-        let (waiting, asleep_until) = (wakes.count() - parked, self.inbox.asleep_until());
-        let open_drafts = self.memory.router.drafts.open().count();
-        self.port.activity.send_replace(Activity {
-            turn,
-            waiting,
-            parked: parked + self.inbox.aside(),
-            asleep_until,
-            open_drafts,
-            idle_at,
-            has_ended: false,
-        });
+    /// Ends every running turn, and says how many there were.
+    pub fn interrupt(&self) -> usize {
+        self.conversations.interrupt()
+    }
+
+    /// Waits until every turn that is due has run.
+    pub async fn idle(&self) {
+        self.conversations.idle().await;
+    }
+
+    /// Lets the running turns finish, and starts no other.
+    pub async fn retire(&self) {
+        self.conversations.retire().await;
+        // Its successor reads the store next. If this fails, so will that.
+        let _ = self.resources.storage.writer.flush().await;
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.conversations.is_retiring()
+    }
+
+    /// The conversation that an unstick is for. `None` if it has been dealt with here, with nothing to rewind.
+    pub fn begin_unstick(&self) -> Option<ConversationId> {
+        let is_failing = self.role.models.is_failing();
+        self.role.models.probe_now();
+        if self.conversations.release_stuck() || is_failing {
+            return None;
+        }
+        let last_turn = || self.resources.memory.last_turn.lock().as_ref().map(|turn| turn.conversation.clone());
+        self.conversations.latest().or_else(last_turn)
+    }
+
+    async fn background(&self, audience: &Audience) -> Result<Arc<Mutex<Queue>>, StoreError> {
+        if !audience.is_private() {
+            return Ok(self.shared_background.clone());
+        }
+        let missed = format::load::<Missed>(&*self.store, &self.resources.storage.agent, audience).await?;
+        let mut loaded = self.private_backgrounds.lock();
+        if let Some(queue) = loaded.get(audience).and_then(Weak::upgrade) {
+            return Ok(queue);
+        }
+        if loaded.len() == loaded.capacity() {
+            loaded.retain(|_, queue| queue.strong_count() > 0);
+        }
+        let id = ConversationId::background(audience.clone());
+        let queue = Arc::new(Mutex::new(Queue::new(id, missed.map_or(0, |Missed(count)| count), false)));
+        loaded.insert(audience.clone(), Arc::downgrade(&queue));
+        Ok(queue)
     }
 }
 
-impl Drop for Agent {
-    fn drop(&mut self) {
-        self.port.mark_ended();
-    }
+fn summariser(
+    config: &AgentConfig,
+    models: &Models,
+    endpoints: &Endpoints,
+    history: Arc<History>,
+    spending: Arc<Spending>,
+) -> Summariser {
+    let models =
+        config.context.summariser.as_ref().map_or_else(|| models.clone(), |model| models.with_model(model, endpoints));
+    Summariser { history, models, spend: Arc::new(move |usage| spending.spend(usage)) }
 }

@@ -1,29 +1,34 @@
 //! How an inbox is read: a bounded page at a time, however much is waiting.
 
-use super::MessageId;
+use std::sync::Arc;
+
+use super::{Body, MessageId};
+use crate::types::{Message, Source};
 
 /// A page ends with the row that takes it to this size.
 pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
-/// The queues of an inbox, most pressing first. Each is paged by itself, so that a flood in one hides no other.
+/// The parts of a queue, most pressing first. Each is paged by itself, so that a flood in one hides no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// The operator's wakes, and the agent's own.
-    Own,
+    Own = 0,
     /// Servers' wakes that address the agent.
-    Addressed,
+    Addressed = 1,
     /// Servers' other wakes.
-    Unaddressed,
+    Unaddressed = 2,
     /// What the host or the operator has left for the next turn.
-    Notices,
+    Notices = 3,
     /// Servers' messages that wake nothing. Only the newest are read.
-    Quiet,
+    Quiet = 4,
 }
 
 /// At most `most` rows that come after `after`: the newest in [`Lane::Quiet`], and the oldest in any other.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Page {
     /// The queue.
+    pub queue: Arc<str>,
+    /// Its lane.
     pub lane: Lane,
     /// The last message to pass over.
     pub after: MessageId,
@@ -31,9 +36,9 @@ pub struct Page {
     pub most: usize,
 }
 
-/// The answer to some [`Page`]s.
+/// The answer to a [`Page`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pages {
+pub struct PageRows {
     /// Oldest first.
     pub rows: Vec<InboxRow>,
     /// How many rows of [`Lane::Quiet`] were passed over for newer ones.
@@ -45,32 +50,47 @@ pub struct Pages {
 pub struct InboxRow {
     /// The store's number for it.
     pub id: MessageId,
-    /// The queue.
-    pub lane: Lane,
     /// Whether the message is in the agent's history already.
-    pub read: bool,
+    pub is_read: bool,
     /// The encoded message.
-    pub body: String,
+    pub body: Body,
 }
 
 impl Lane {
     /// Every lane, most pressing first.
     pub const ALL: [Self; 5] = [Self::Own, Self::Addressed, Self::Unaddressed, Self::Notices, Self::Quiet];
+
+    /// Whether its messages open turns.
+    pub fn wakes(self) -> bool {
+        self < Self::Notices
+    }
+
+    pub(crate) fn of(message: &Message) -> Self {
+        let is_servers = matches!(message.cause.source, Source::Channel { .. } | Source::Push { .. });
+        match (is_servers, message.wakes()) {
+            (false, true) => Self::Own,
+            (false, false) => Self::Notices,
+            (true, true) if message.barges_in || message.cause.is_addressed() => Self::Addressed,
+            (true, true) => Self::Unaddressed,
+            (true, false) => Self::Quiet,
+        }
+    }
 }
 
-impl Pages {
-    /// Takes a page's worth of `rows`, which come in the order that the page prefers, and says how many that was.
-    pub fn fill<E>(&mut self, page: Page, rows: impl Iterator<Item = Result<InboxRow, E>>) -> Result<usize, E> {
-        let (before, mut bytes) = (self.rows.len(), 0);
-        for row in rows.take(page.most) {
+impl Page {
+    /// Takes this page's worth of `rows`, which come in the order that it prefers, and gives them oldest first.
+    pub fn take<E>(&self, rows: impl Iterator<Item = Result<InboxRow, E>>) -> Result<Vec<InboxRow>, E> {
+        let mut taken = Vec::new();
+        let mut bytes = 0;
+        for row in rows.take(self.most) {
             let row = row?;
-            bytes += row.body.len();
-            self.rows.push(row);
+            bytes += row.body.size();
+            taken.push(row);
             if bytes >= PAGE_BYTES {
                 break;
             }
         }
-        self.rows.sort_by_key(|row| row.id);
-        Ok(self.rows.len() - before)
+        taken.sort_by_key(|row| row.id);
+        Ok(taken)
     }
 }

@@ -1,20 +1,31 @@
-//! Durable storage. A store holds JSON text and knows nothing of what it means.
+//! Durable storage. A backend holds bodies and knows nothing of what they mean; `format` gives them their meaning.
 
+pub mod archive;
+pub(crate) mod format;
 mod inbox;
+mod inspect;
 mod memory;
+mod sessions;
 #[cfg(feature = "sqlite")]
-pub(crate) mod sqlite;
+mod sqlite;
+pub mod suite;
+mod words;
+mod write;
+mod writer;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 
-pub(crate) use inbox::PAGE_BYTES;
-pub use inbox::{InboxRow, Lane, Page, Pages};
-pub use memory::MemoryStore;
+pub(crate) use self::inbox::PAGE_BYTES;
+pub use self::inbox::{InboxRow, Lane, Page, PageRows};
+pub use self::inspect::{Inspect, KeptMessage, Progress, Snapshot, Turns};
+pub use self::memory::MemoryStore;
 #[cfg(feature = "sqlite")]
-pub use sqlite::SqliteStore;
+pub use self::sqlite::SqliteStore;
+pub use self::write::{Arrival, Batch, BatchNumber, RowRef, Searchable, Write};
+pub(crate) use self::writer::{Committed, RETRY_AFTER, Writer};
+pub use crate::types::{MessageId, RowId};
 
 /// Where messages, histories and decisions are kept.
 ///
@@ -22,63 +33,87 @@ pub use sqlite::SqliteStore;
 /// the result: dropping it cancels nothing. A write is durable by the time it reports success.
 pub trait Store: Send + Sync + 'static {
     /// Applies all of the writes or none. Gives the id of each [`Write::Admit`], or `None` for one whose fingerprint
-    /// was already stored.
-    fn commit(&self, writes: Vec<Write>) -> Stored<Vec<Option<MessageId>>>;
+    /// was already stored. The latest batch of a session, if repeated, changes nothing and gives the same answer.
+    fn commit(&self, batch: Batch) -> Stored<Vec<Option<MessageId>>>;
 
     /// A message's body, unless it is hidden.
-    fn message(&self, id: MessageId) -> Stored<Option<String>>;
+    fn message(&self, id: MessageId) -> Stored<Option<Body>>;
 
-    /// Pages of an agent's messages that are not yet done with, all read at one moment.
-    fn inbox(&self, agent: &str, pages: Vec<Page>) -> Stored<Pages>;
+    /// The queues of an inbox that hold a message in a lane that [wakes](Lane::wakes), the one with the oldest first.
+    fn queues(&self, inbox: &str) -> Stored<Vec<Arc<str>>>;
 
-    /// An agent's history from the start of its latest window, oldest first.
-    fn history(&self, agent: &str) -> Stored<Vec<String>>;
+    /// Pages of an inbox's messages that are not yet done with, all read at one moment, in the order asked for.
+    fn inbox(&self, inbox: &str, pages: Vec<Page>) -> Stored<Vec<PageRows>>;
+
+    /// The rows of one audience in an agent's log that come after `after`, oldest first. They end with the row that
+    /// takes their JSON to `most_bytes`.
+    fn log(&self, agent: &str, audience: &str, after: RowId, most_bytes: usize) -> Stored<Vec<LogRow>>;
+
+    /// The highest id in an agent's log, or 0.
+    fn last_row(&self, agent: &str) -> Stored<RowId>;
 
     /// Makes one more batch of [`Searchable`] items findable by their words, and says whether any are left. `words`
-    /// gives the text in a message's body. This is a step of its own so that storing a message never waits for it.
+    /// gives the text in the JSON of a message. This is a step of its own so that storing a message never waits for it.
     fn index(&self, words: fn(&str) -> String) -> Stored<bool>;
 
-    /// Up to `limit` of an agent's [`Searchable`] items, leaving out what is hidden.
-    fn recall(&self, agent: &str, what: Recall, limit: u32) -> Stored<Vec<Recalled>>;
+    /// Up to `limit` of an agent's [`Searchable`] items that belong to one of these audiences and are not hidden.
+    fn recall(&self, agent: &str, audiences: Vec<Arc<str>>, what: Recall, limit: u32) -> Stored<Vec<Recalled>>;
 
-    /// The keys and values that an owner has set.
-    fn state(&self, owner: &str) -> Stored<Vec<(String, String)>>;
+    /// An owner's keys that begin with `prefix`, in the order of their bytes, each with its value.
+    fn state(&self, owner: &str, prefix: &str) -> Stored<Vec<(String, Body)>>;
 }
 
 /// A store's answer, which comes later.
 pub type Stored<T> = BoxFuture<'static, Result<T, StoreError>>;
 
-/// Why a store could not read or write.
+/// Why a store could not read or write. Each holds the cause, in words.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
-
-/// The store's number for a message. Numbers rise from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct MessageId(pub i64);
-
-/// A message on its way into an inbox.
-#[derive(Clone, Debug)]
-pub struct Arrival {
-    /// The key of the agent that it belongs to.
-    pub agent: Arc<str>,
-    /// The queue that it joins.
-    pub lane: Lane,
-    /// Equal for two deliveries of one message, which then have the same `external_id` too.
-    pub fingerprint: Option<[u8; 16]>,
-    /// The server's id for the message, by which an operator looks it up.
-    pub external_id: Option<String>,
-    /// The encoded message.
-    pub body: String,
+pub enum StoreError {
+    /// Nothing was done. The same work may succeed later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A batch may have been applied. Repeating it under the same number is harmless.
+    #[error("{0}")]
+    OutcomeUnknown(String),
+    /// Another host has the store.
+    #[error("{0}")]
+    LeaseLost(String),
+    /// What the store holds cannot be read.
+    #[error("{0}")]
+    Corrupt(String),
 }
 
-/// Something that an agent may look up for ever.
+/// A stored value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Body {
+    /// The value, which refers to its blobs by their position.
+    pub json: String,
+    /// Large content, such as images. A backend keeps equal blobs once, however many bodies hold them.
+    pub blobs: Vec<Arc<str>>,
+}
+
+impl Body {
+    /// Its size in bytes, blobs included.
+    pub fn size(&self) -> usize {
+        self.json.len() + self.blobs.iter().map(|blob| blob.len()).sum::<usize>()
+    }
+}
+
+impl<T: Into<String>> From<T> for Body {
+    fn from(json: T) -> Self {
+        Self { json: json.into(), blobs: Vec::new() }
+    }
+}
+
+/// A row of an agent's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Searchable {
-    /// A stored message.
-    Message(MessageId),
-    /// Any other text.
-    Text(String),
+pub struct LogRow {
+    /// Its place in the log.
+    pub id: RowId,
+    /// The conversation that it came from.
+    pub conversation: Arc<str>,
+    /// What it holds.
+    pub body: Body,
 }
 
 /// Which [`Searchable`] items to give. Their numbers rise in the order in which they were added.
@@ -98,82 +133,6 @@ pub struct Recalled {
     pub number: i64,
     /// Whether it is a stored message.
     pub is_message: bool,
-    /// The message's body, or the text.
+    /// The JSON of the message, or the text.
     pub body: String,
-}
-
-/// One change. Those of a commit are stored together or not at all.
-#[derive(Clone, Debug)]
-pub enum Write {
-    /// Adds a message to an inbox.
-    Admit(Arrival),
-    /// Appends to an agent's history. A row that starts a window makes the earlier ones needless for requests.
-    History {
-        /// The key of the agent that it belongs to.
-        agent: Arc<str>,
-        /// The encoded row.
-        entry: String,
-        /// Whether it stands for all earlier rows.
-        starts_window: bool,
-    },
-    /// Appends the record of a finished turn, to be found by any of its messages or by the id of any of its posts.
-    Ledger {
-        /// The key of the agent that it belongs to.
-        agent: Arc<str>,
-        /// The encoded record.
-        record: String,
-        /// The messages that it is found by.
-        messages: Vec<MessageId>,
-        /// The ids of the posts that it is found by.
-        posts: Vec<String>,
-    },
-    /// Adds to what an agent may look up.
-    AddSearchable {
-        /// The key of the agent that it belongs to.
-        agent: Arc<str>,
-        /// What to add.
-        item: Searchable,
-    },
-    /// Hides the newest of an agent's searchable items that is this text.
-    HideSearchable {
-        /// The key of the agent that it belongs to.
-        agent: Arc<str>,
-        /// The text to hide.
-        text: String,
-    },
-    /// Sets a key, or with `None` removes it.
-    State {
-        /// Whose key it is.
-        owner: Arc<str>,
-        /// The key.
-        key: String,
-        /// Its new value.
-        value: Option<String>,
-    },
-    /// The message is now in the agent's history.
-    Read(MessageId),
-    /// The message needs no further turn, and leaves the inbox.
-    Done(MessageId),
-    /// The messages in this inbox's [`Lane::Quiet`] that come before this one are done with. An agent
-    /// whose key is given may still look them up.
-    Skip {
-        /// The key of the agent that it belongs to.
-        agent: Arc<str>,
-        /// The first message to keep.
-        before: MessageId,
-        /// The key of the agent that may look them up.
-        searchable_by: Option<Arc<str>>,
-    },
-    /// A rewind has set the message aside.
-    Hide(MessageId),
-    /// Removes every key of this owner.
-    Forget(Arc<str>),
-    /// Every message in this inbox is done with.
-    EmptyInbox(Arc<str>),
-}
-
-impl Write {
-    pub(crate) fn set(owner: &Arc<str>, key: impl Into<String>, value: Option<&impl Serialize>) -> Self {
-        Self::State { owner: owner.clone(), key: key.into(), value: value.map(crate::json::encode) }
-    }
 }

@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
     let data_dir = args.data_dir.unwrap_or(data_dir);
     // An edit of the recipe's name, even one that cannot be seen, chooses another directory.
     let age = if data_dir.exists() { "" } else { ", which is new" };
-    let store = Arc::new(SqliteStore::open(&data_dir)?);
+    let store = Arc::new(SqliteStore::open_with(&data_dir, &agents[0].audiences)?);
     for agent in &mut agents {
         agent.name = stored_spelling(&agent.name, &data_dir)?;
     }

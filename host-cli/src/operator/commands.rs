@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use agent_core::model::ModelTrouble;
 use agent_core::store::MessageId;
 use agent_core::{AgentStatus, Handle, Post, Status};
 use anyhow::{Result, bail, ensure};
@@ -10,9 +11,9 @@ const HELP: &str = "\
 /status           show what the agents and servers are doing
 /pause            let running turns finish and start no more; messages are kept
 /resume           start turns again
-/stop [AGENT]     interrupt the running turn (of every agent, if none is named)
+/stop [AGENT]     interrupt the running turns (of every agent, if none is named)
 /nudge [AGENT]    wake the agent with no message
-/unstick [AGENT]  hide the agent's latest exchange and run that turn again
+/unstick [AGENT]  try failed turns again; if none has failed, hide the latest exchange and run it again
 /help             show this list
 //TEXT            send a message that starts with a slash";
 
@@ -76,7 +77,7 @@ impl Operator {
             }
             "unstick" => {
                 self.host.unstick(self.module, agent).await?;
-                format!("The latest turn, if there was one, will run again{when}.")
+                format!("The failed turns, or else the latest, will run again{when}.")
             }
             _ => bail!(
                 "/{name} is not a command, and nothing was sent. /help lists them; //{name} sends it as a message"
@@ -89,6 +90,9 @@ fn describe(status: &Status) -> String {
     let mut text = String::from(if status.is_paused { "The host is paused." } else { "The host is running." });
     for agent in &status.agents {
         let _ = write!(text, "\nagent {} ({}): {}", agent.name, agent.model, activity(agent));
+        for ModelTrouble { model, cause, next_try } in &agent.activity.trouble {
+            let _ = write!(text, "\n  {model} is not answering: {cause}. The next try is at {next_try:.0}.");
+        }
     }
     for server in &status.servers {
         let state = if server.is_connected { "connected" } else { "not connected" };
@@ -99,6 +103,7 @@ fn describe(status: &Status) -> String {
 
 fn activity(AgentStatus { activity, .. }: &AgentStatus) -> String {
     let mut text = match (&activity.turn, activity.asleep_until) {
+        (Some(_), _) if activity.running > 1 => format!("in {} turns", activity.running),
         (Some(turn), _) => format!("in turn {turn}"),
         (None, Some(until)) => format!("asleep until {until:.0}"),
         (None, None) => "idle".into(),

@@ -28,10 +28,12 @@ pub async fn read(node: &Node<'_>, common: &Common<'_>, servers: &Servers) -> Re
     agent.limits = table.read("limits", wake::limits)?.unwrap_or_default();
     agent.timezone = table.read("timezone", timezone)?.map_or_else(|| default_timezone(node), Ok)?;
     let (budget, summariser) = context::read(&mut table, model.input_room())?;
+    let fallbacks = table.read("fallbacks", Node::list)?.unwrap_or_default();
     table.finish(&[])?;
 
     common.choose_readers_model(&mut agent, &model)?;
     agent.context = ContextBudget { summariser: summariser.map(|name| model.sibling(&name)).transpose()?, ..budget };
+    agent.fallbacks = fallbacks.iter().map(|fallback| model.fallback(fallback)).collect::<Result<_>>()?;
     agent.model = model.build(node)?;
     agent.system_prompt = prompt.read().await?;
     Ok(agent)

@@ -1,18 +1,14 @@
 //! The top-level keys that apply to every agent of a recipe.
 
-use std::time::Duration;
-
 use agent_core::provider::Connections;
-use agent_core::{AgentConfig, Subconscious};
-use anyhow::Result;
+use agent_core::{AgentConfig, Audiences, Subconscious};
+use anyhow::{Result, ensure};
 
 use super::console::ConsoleConfig;
 use super::document::Node;
 use super::model::{self, ModelChoice};
 use super::prompt::Prompt;
-use super::{console, speech, wake};
-
-const DEFAULT_FORK_IDLE_TIME: Duration = Duration::from_secs(12 * 60 * 60);
+use super::{console, speech, standard_spelling, wake};
 
 pub struct Common<'a> {
     /// An agent with these settings, and the defaults for all others.
@@ -24,17 +20,22 @@ pub struct Common<'a> {
 }
 
 impl<'a> Common<'a> {
-    pub const KEYS: [&'static str; 4] = ["speech", "conversations", "subconscious", "modules"];
+    pub const KEYS: [&'static str; 5] = ["speech", "audiences", "conversations", "subconscious", "modules"];
 
     /// Takes the values of [`Self::KEYS`].
-    pub async fn read([speech, conversations, subconscious, modules]: [Option<Node<'a>>; 4]) -> Result<Self> {
+    pub async fn read(
+        [speech, audiences, conversations, subconscious, modules]: [Option<Node<'a>>; 5],
+    ) -> Result<Self> {
         let template = AgentConfig::new("", model::mock());
         let mut common = Self { template, readers_model: None, connections: Connections::default(), console: None };
         if let Some(node) = speech {
             speech::read_locus(&node, &mut common.template)?;
         }
+        if let Some(node) = audiences {
+            common.template.audiences = read_audiences(&node)?;
+        }
         if let Some(node) = conversations {
-            common.template.conversations = fork_idle_time(&node)?;
+            common.template.isolates_channels = isolates_channels(&node)?;
         }
         if let Some(node) = modules {
             common.read_modules(&node)?;
@@ -84,9 +85,22 @@ impl<'a> Common<'a> {
     }
 }
 
-fn fork_idle_time(node: &Node) -> Result<Option<Duration>> {
-    let Some(mut table) = node.switch()? else { return Ok(None) };
-    let idle_time = table.read("idleTtlMs", Node::milliseconds)?;
-    table.finish(&[])?;
-    Ok(Some(idle_time.unwrap_or(DEFAULT_FORK_IDLE_TIME)))
+fn read_audiences(node: &Node) -> Result<Audiences> {
+    let mut audiences = Audiences::default();
+    for (name, patterns) in node.entries()? {
+        // A near miss would quietly make private what was meant to be shared.
+        let is_near_miss = name != "shared" && name.trim().eq_ignore_ascii_case("shared");
+        ensure!(!is_near_miss, patterns.error("write `shared`, or give a private audience another name"));
+        ensure!(!name.trim().is_empty(), patterns.error("an audience needs a name"));
+        for pattern in patterns.list()? {
+            audiences.add(&standard_spelling(name), &pattern.name()?);
+        }
+    }
+    Ok(audiences)
+}
+
+fn isolates_channels(node: &Node) -> Result<bool> {
+    let Some(table) = node.switch()? else { return Ok(false) };
+    table.finish(&["idleTtlMs"])?;
+    Ok(true)
 }

@@ -54,18 +54,22 @@ enum Provider {
     Mock,
 }
 
+impl Provider {
+    /// OpenAI's current models take tools only through the Responses API.
+    fn at(self, base_url: &str) -> Self {
+        if self == Self::OpenAiCompatible && is_openai(base_url) { Self::OpenAiResponses } else { self }
+    }
+}
+
 impl ModelChoice {
     /// Keys that the provider has no use for stay in the table, and so are listed as having no effect.
     pub fn read(table: &mut Table, environment: &Environment, connections: &Connections) -> Result<Self> {
-        let mut provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(Provider::Anthropic);
+        let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(Provider::Anthropic);
         let model = table.read("model", Node::name)?;
         let default_model = (provider == Provider::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.into());
         let model = environment.setting("MODEL").or(model).or(default_model).unwrap_or_default();
         let mut config = ProviderConfig::new(model, table.read("baseUrl", Node::name)?.unwrap_or_default());
-        // OpenAI's current models take tools only through the Responses API.
-        if provider == Provider::OpenAiCompatible && is_openai(&config.base_url) {
-            provider = Provider::OpenAiResponses;
-        }
+        let provider = provider.at(&config.base_url);
         config.connections = connections.clone();
         read_limits(table, &mut config)?;
         let mut choice = Self { provider, config, anthropic: Default::default(), responses: Default::default() };
@@ -95,15 +99,35 @@ impl ModelChoice {
 
     /// The model that `name` names, from the same provider. It has its own window, and may take no `effort`.
     pub fn sibling(&self, name: &Node) -> Result<Arc<dyn Model>> {
+        self.with_model(name.name()?).build(name)
+    }
+
+    /// One of an agent's `fallbacks`. Another provider has its own address, so that it is never sent this one's key.
+    pub fn fallback(&self, node: &Node) -> Result<Arc<dyn Model>> {
+        let mut table = node.table()?;
+        let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?;
+        let model = table.read("model", Node::name)?;
+        let base_url = table.read("baseUrl", Node::name)?;
+        table.finish(&[])?;
+        let mut choice = self.with_model(model.ok_or_else(|| node.error("a fallback needs a `model`"))?);
+        if let Some(provider) = provider.filter(|&provider| provider != self.provider) {
+            choice.provider = provider;
+            choice.config.base_url.clear();
+        }
+        choice.config.base_url = base_url.unwrap_or(choice.config.base_url);
+        choice.provider = choice.provider.at(&choice.config.base_url);
+        choice.build(node)
+    }
+
+    fn with_model(&self, model: String) -> Self {
         let mut choice = self.clone();
-        let model = name.name()?;
         if model != choice.config.model {
             choice.config.context_window = ProviderConfig::new(&model, "").context_window;
             choice.config.effort = None;
             choice.responses.reasoning_context = None;
             choice.config.model = model;
         }
-        choice.build(name)
+        choice
     }
 
     /// Fills in the provider's address and key. Errors point at `agent`.

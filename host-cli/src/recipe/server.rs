@@ -132,6 +132,7 @@ fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
         allow: table.read("enabledTools", Node::strings)?,
         deny: table.read("disabledTools", Node::strings)?.unwrap_or_default(),
     };
+    let private_tools = table.read("privateTools", Node::strings)?.unwrap_or_default();
     let tool_prefix = table.read("toolPrefix", Node::stored_name)?;
     let subscription = table.read("channelSubscription", subscription)?.unwrap_or_default();
     let request_timeout = request_timeout(&mut table)?;
@@ -143,7 +144,7 @@ fn read(id: &str, node: &Node, mut table: Table) -> Result<ServerConfig> {
     spec.request_timeout = request_timeout.unwrap_or(spec.request_timeout);
     secrets.extend(conceal_credentials_in(&spec.endpoint));
     secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-    let mut config = ServerConfig { tools, subscription, secrets, ..ServerConfig::new(spec) };
+    let mut config = ServerConfig { tools, private_tools, subscription, secrets, ..ServerConfig::new(spec) };
     config.tool_prefix = tool_prefix.unwrap_or(config.tool_prefix);
     Ok(config)
 }

@@ -41,6 +41,9 @@ pub fn rules(node: &Node) -> Result<Rules> {
 pub fn limits(node: &Node) -> Result<Limits> {
     let (mut table, usual) = (node.table()?, Limits::default());
     let limits = Limits {
+        concurrent_turns: table
+            .read("concurrentTurns", Node::positive)?
+            .map_or(usual.concurrent_turns, |most| most as usize),
         tool_rounds: table.read("toolRounds", Node::positive)?.map_or(usual.tool_rounds, |most| most as usize),
         self_wakes: table.read("selfWakes", Node::positive)?.unwrap_or(usual.self_wakes),
         slow_self_wake: table.read("slowSelfWakeMs", Node::milliseconds)?.unwrap_or(usual.slow_self_wake),

@@ -1,0 +1,158 @@
+//! What modules and tools can ask of an agent: its shelves, deliveries and runs.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+
+use super::{Agent, summariser};
+use crate::attention::Allowance;
+use crate::extension::{AgentAccess, Delivered, Note, RunError, Shelved, Task};
+use crate::history::LoadedRow;
+use crate::servers::Channels;
+use crate::spec::Permissions;
+use crate::store::format::{self, ConversationState};
+use crate::store::{Arrival, InboxRow, Lane, Page, RowRef, StoreError, Write};
+use crate::turn::{Logs, Outcome, Role, Setting};
+use crate::types::{Audience, ConversationId, Message, MessageId, Reason, Standing, StopSignal, Venue};
+
+impl AgentAccess for Agent {
+    fn permissions(&self) -> &Permissions {
+        &self.role.permissions
+    }
+
+    fn channels(&self) -> Channels {
+        Channels::new(self.resources.servers.clone(), self.role.permissions.clone(), Audience::Shared)
+    }
+
+    fn has_budget(&self) -> bool {
+        self.resources.attention.spending.allowance() == Allowance::Everything
+    }
+
+    fn shelved(&self, queue: Arc<str>, most: usize) -> BoxFuture<'static, Result<Shelved, StoreError>> {
+        let storage = self.resources.storage.clone();
+        let intake_order = self.surroundings.intake_order.clone();
+        Box::pin(async move {
+            storage.writer.flush().await?;
+            let page = Page { queue, lane: Lane::Quiet, after: MessageId::default(), most };
+            let pages = {
+                let _order = intake_order.lock();
+                storage.writer.store().inbox(&storage.inbox, vec![page])
+            };
+            let page = pages.await?.pop().unwrap_or_default();
+            let read = |InboxRow { id, body, .. }| {
+                Some((id, format::read(storage.writer.store(), &body, || RowRef::Message(id))?))
+            };
+            Ok(Shelved { messages: page.rows.into_iter().filter_map(read).collect(), older: page.skipped })
+        })
+    }
+
+    fn trim(&self, queue: Arc<str>, before: MessageId, searchable_in: Option<Audience>) -> Write {
+        let storage = &self.resources.storage;
+        let searchable_by = searchable_in.map(|audience| (storage.agent.clone(), audience.as_str().into()));
+        Write::Skip { inbox: storage.inbox.clone(), queue, before, searchable_by }
+    }
+
+    fn deliver(
+        self: Arc<Self>,
+        deliveries: Vec<Delivered>,
+        mut writes: Vec<Write>,
+    ) -> BoxFuture<'static, Result<(), StoreError>> {
+        let mut to_notify = Vec::new();
+        for delivered in deliveries {
+            let message = match delivered {
+                Delivered::Note(note) => self.message_of(note),
+                Delivered::Released(id, message) => {
+                    writes.push(Write::Done(id));
+                    Message { wakes_at: None, ..*message }
+                }
+            };
+            let conversation = self.conversation_of(&message);
+            let arrival = format::admit(&message, &self.resources.storage.inbox, conversation.key());
+            // Of a server's quiet messages only the newest are read, but none of these may be skipped.
+            writes.push(Write::Admit(if message.wakes() {
+                arrival
+            } else {
+                Arrival { lane: Lane::Notices, ..arrival }
+            }));
+            to_notify.extend(message.wakes().then_some(conversation));
+        }
+        let stored = self.resources.storage.writer.commit(writes);
+        to_notify.iter().for_each(|conversation| self.notify(conversation));
+        Box::pin(async { stored.await.map(drop) })
+    }
+
+    /// The run is a task of the host's, so that a post under way is seen to its end however the caller ends.
+    fn run(
+        self: Arc<Self>,
+        parent: &Permissions,
+        audience: Audience,
+        rows: Vec<Arc<LoadedRow>>,
+        task: Task,
+    ) -> BoxFuture<'static, Result<String, RunError>> {
+        let Task { mut config, messages, author, text, tools, home, timeout } = task;
+        if tools.is_some() {
+            config.tools.allow = Some(Vec::new());
+        }
+        let permissions = parent.derive(|inherited| *inherited = config);
+        let permissions = home.map_or_else(|| permissions.clone(), |home| permissions.confined_to(home));
+        let role = Arc::new(self.role_for_run(permissions.clone()).for_run(tools));
+        let resources = self.resources.clone();
+        let stop = StopSignal::new(resources.runtime.clone());
+        let conversation = ConversationId { audience, venue: Venue::Run(format!("{:016x}", fastrand::u64(..))) };
+        let take_turn = {
+            let stop = stop.clone();
+            async move {
+                let logs = Logs::load(&resources, &conversation.audience).await?;
+                let state = ConversationState::default();
+                let setting =
+                    Setting { resources, role, permissions, conversation, state, logs, inbox: None, stop, probe: None };
+                Ok::<_, StoreError>(setting.open_run(rows, &messages, author, text).run().await.outcome)
+            }
+        };
+        // Boxed, since a turn may start a run, and its type would otherwise contain itself.
+        let mut take_turn: BoxFuture<'static, _> = Box::pin(take_turn);
+        let (mut answer, answered) = oneshot::channel();
+        self.resources.runtime.spawn(async move {
+            let (outcome, is_late) = tokio::select! {
+                biased;
+                outcome = &mut take_turn => (outcome, false),
+                _ = tokio::time::timeout(timeout, answer.closed()) => {
+                    stop.interrupt();
+                    (take_turn.await, true)
+                }
+            };
+            let _ = answer.send(match outcome.unwrap_or_else(|error| Outcome::Broken(error.to_string())) {
+                Outcome::Completed(returned) => Ok(returned),
+                Outcome::Broken(_) if is_late => Err(RunError::TimedOut(timeout)),
+                Outcome::Broken(why) => Err(RunError::Failed(why)),
+            });
+        });
+        Box::pin(async { answered.await.unwrap_or_else(|_| Err(RunError::Failed("the host stopped".into()))) })
+    }
+}
+
+impl Agent {
+    /// Its requests take the agent's slots, and draw on the agent's budget.
+    fn role_for_run(&self, permissions: Permissions) -> Role {
+        let endpoints = &self.surroundings.endpoints;
+        let config = permissions.config();
+        let models = self.role.models.with_model(&config.model, endpoints);
+        let spending = self.resources.attention.spending.clone();
+        let summariser =
+            summariser(self.config(), &self.role.models, endpoints, self.resources.history.clone(), spending);
+        Role::new(permissions, models, summariser)
+    }
+
+    fn message_of(&self, Note { notice, audience, place, wakes }: Note) -> Message {
+        let mut message = Message::wake(Reason::Notice, notice, self.resources.runtime.clock.now());
+        message.wakes_at = message.wakes_at.filter(|_| wakes);
+        // With no place of its own, its answer must not fall back on some other channel.
+        if place.is_none() {
+            message.cause.standing = Standing::Private;
+        }
+        message.cause.audience = audience;
+        message.cause.reply_to = place;
+        message
+    }
+}

@@ -1,0 +1,452 @@
+//! One conversation's task: it reads its queue, asks its scheduler, and runs one turn at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use channel_registry::ChannelRef;
+use parking_lot::Mutex;
+use prose_routing::TurnRow;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::Agent;
+use super::conversations::{ConversationHandle, Report};
+use super::signs::{Sign, Signs};
+use crate::attention::{Allowance, Circumstances, Event, Next, Queue, Scheduler, Sleep, Waiting};
+use crate::model::Probe;
+use crate::store::format::{self, ConversationState, LastTurn, OpenStream, Row, RunningTurn, TurnState};
+use crate::store::{RETRY_AFTER, StoreError};
+use crate::turn::{Ended, Inbox, Logs, Role, Setting};
+use crate::types::{
+    Audience, ConversationId, Destination, Follows, Message, MessageId, Reason, RunState, StopSignal, Venue, Wait,
+    notice,
+};
+
+/// The host dies this often in turns on one message before that message is parked.
+const MOST_CRASHES: u8 = 2;
+/// How long an unfinished turn waits for its channel after a restart.
+const RESUME_PATIENCE: Duration = Duration::from_secs(600);
+/// For this long after the start, a wait for a channel counts as work still to do.
+const STARTING: Duration = Duration::from_secs(30);
+/// Lets any other conversation have the next probe, in case this one's request is what fails.
+const AFTER_OWN_PROBE: Duration = Duration::from_millis(100);
+
+pub(super) struct Conversation {
+    agent: Arc<Agent>,
+    id: ConversationId,
+    handle: Arc<ConversationHandle>,
+    inbox: Inbox,
+    state: ConversationState,
+    /// The state as the store has it, if that is known.
+    stored: Option<ConversationState>,
+    unfinished: Option<(RunningTurn, Vec<OpenStream>)>,
+    /// Its own sleep, if it is private.
+    sleep: Option<Sleep>,
+    releases: u64,
+    has_probed: bool,
+}
+
+/// What a conversation with nothing to do is waiting for.
+#[derive(Default)]
+struct Idle {
+    deadline: Option<Instant>,
+    channels: Vec<ChannelRef>,
+}
+
+impl Conversation {
+    /// Runs turns until there is nothing left to wait for, the agent retires, or the host stops.
+    pub async fn run(agent: Arc<Agent>, id: ConversationId, handle: Arc<ConversationHandle>, is_left_over: bool) {
+        let runtime = agent.resources.runtime.clone();
+        loop {
+            match Self::load(agent.clone(), id.clone(), handle.clone(), is_left_over).await {
+                Ok(conversation) => return conversation.serve().await,
+                Err(error) => {
+                    tracing::error!(agent = %agent.name(), "the store failed, so a conversation waits: {error}")
+                }
+            }
+            if timeout(RETRY_AFTER, runtime.stopping()).await.is_ok() || handle.requests.borrow().is_retiring {
+                return;
+            }
+        }
+    }
+
+    async fn load(
+        agent: Arc<Agent>,
+        id: ConversationId,
+        handle: Arc<ConversationHandle>,
+        is_left_over: bool,
+    ) -> Result<Self, StoreError> {
+        let resources = &agent.resources;
+        // What it wrote before it was last unloaded may still be on its way.
+        resources.storage.writer.flush().await?;
+        let (state, background, shared_background) = tokio::try_join!(
+            format::load::<ConversationState>(&*agent.store, &resources.storage.agent, &id),
+            agent.background(&id.audience),
+            agent.background(&Audience::Shared),
+        )?;
+        let mut state = state.unwrap_or_default();
+        let stored = Some(state.clone());
+        let unfinished = if is_left_over { load_unfinished(&agent, &id).await? } else { None };
+        if let Some((turn, _)) = &unfinished {
+            state.unended_turns.retain(|wake, _| !turn.state.wakes.contains(wake));
+        }
+        let own = match id.venue {
+            Venue::Background => background.clone(),
+            _ => Arc::new(Mutex::new(Queue::new(id.clone(), 0, is_left_over))),
+        };
+        let crashed = state.unended_turns.iter().filter(|(_, crashes)| **crashes >= MOST_CRASHES);
+        let crashed: std::collections::BTreeSet<_> = crashed.map(|(wake, _)| *wake).collect();
+        if !crashed.is_empty() {
+            tracing::error!(agent = %agent.name(), messages = ?crashed.iter().map(|id| id.0).collect::<Vec<_>>(),
+                "the host died twice in a turn on these messages, so they wait for an unstick or an orderly restart");
+        }
+        own.lock().scheduler.handle(Event::Crashed(crashed));
+        let sleep = state.rest.map(|rest| Sleep::new(rest, &resources.runtime.clock));
+        let releases = handle.requests.borrow().releases;
+        let inbox = Inbox { own, background, shared_background };
+        Ok(Self { agent, id, handle, inbox, state, stored, unfinished, sleep, releases, has_probed: false })
+    }
+
+    async fn serve(mut self) {
+        let resources = self.agent.resources.clone();
+        let mut requests = self.handle.requests.subscribe();
+        let mut run_state = resources.runtime.run_state.subscribe();
+        let mut sleep = resources.attention.sleep.subscribe();
+        let mut health = self.agent.role.models.changes();
+        while *run_state.borrow_and_update() != RunState::Stopping {
+            let seen = *requests.borrow_and_update();
+            if seen.is_retiring {
+                return;
+            }
+            sleep.mark_unchanged();
+            health.mark_unchanged();
+            let idle = match self.step(seen.releases).await {
+                Ok(true) => continue,
+                Ok(false) => self.settle(),
+                Err(error) => {
+                    tracing::error!(agent = %self.agent.name(), "the store failed, so a conversation waits: {error}");
+                    Idle { deadline: Some(Instant::now() + RETRY_AFTER), channels: Vec::new() }
+                }
+            };
+            let has_work = idle.deadline.is_some()
+                || self.unfinished.is_some()
+                || self.with_scheduler(|queue, _| queue.all().any(Waiting::wakes));
+            if !has_work && self.agent.conversations.unload(&self.id, seen.notifications) {
+                return;
+            }
+            let is_starting = !idle.channels.is_empty() && resources.runtime.started.elapsed() < STARTING;
+            let deadline =
+                idle.deadline.into_iter().chain(is_starting.then(|| resources.runtime.started + STARTING)).min();
+            self.report(None, (!is_starting).then_some(seen.notifications));
+            tokio::select! {
+                biased;
+                _ = requests.changed() => {}
+                _ = run_state.changed() => {}
+                _ = sleep.changed() => {}
+                _ = health.changed() => {}
+                () = resources.servers.until_back(&idle.channels), if !idle.channels.is_empty() => {}
+                () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
+            }
+        }
+        // An orderly stop gives the wakes that crashes parked another chance, and ends every reason to wait.
+        self.state.unended_turns.clear();
+        self.state.waits.retain(|(wait, _)| *wait != Wait::ChannelAway);
+        self.store_state();
+    }
+
+    /// Does the next thing that is due, and says whether there was one.
+    async fn step(&mut self, releases: u64) -> Result<bool, StoreError> {
+        let resources = self.agent.resources.clone();
+        // What the last turn could not store may hold the next wake.
+        resources.storage.writer.flush().await?;
+        if std::mem::replace(&mut self.releases, releases) != releases {
+            self.state.unended_turns.clear();
+            let mut queue = self.inbox.own.lock();
+            queue.scheduler.handle(Event::Unstuck);
+            queue.reload_wakes();
+        }
+        self.inbox.refresh(&resources).await?;
+        self.drop_replaced_sleeps();
+        if self.unfinished.is_some() {
+            return self.resume().await;
+        }
+        if self.poll().is_none() {
+            return Ok(false);
+        }
+
+        let place = self.id.venue.destination();
+        let is_urgent = matches!(self.id.venue, Venue::Module(_))
+            || place.is_some_and(|to| resources.servers.is_voice(&to.channel));
+        let _room =
+            if is_urgent { None } else { self.agent.conversations.open_turns.clone().acquire_owned().await.ok() };
+        let logs = Logs::load(&resources, &self.id.audience).await?;
+        self.inbox.read_backlog(&logs, &resources, self.agent.config()).await?;
+        // Asked again, since much may have changed during those waits.
+        match self.poll().filter(|_| !self.handle.requests.borrow().is_retiring && !resources.runtime.is_stopping()) {
+            None => {}
+            Some(Next::Unstick(order)) => self.unstick(order, logs),
+            Some(Next::Open { first, wakes }) => {
+                let Some(probe) = self.agent.role.models.admit() else { return Ok(true) };
+                self.take_turn(first, wakes, logs, probe).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn take_turn(
+        &mut self,
+        first: MessageId,
+        wakes: Vec<MessageId>,
+        logs: Logs,
+        probe: Option<Probe>,
+    ) -> Result<(), StoreError> {
+        let before = self.state.unended_turns.clone();
+        wakes.iter().for_each(|id| *self.state.unended_turns.entry(*id).or_default() += 1);
+        self.state.waits.clear();
+        self.store_state();
+        // Only a wake that the last run left behind can be one that kills the host, so only that waits for the disk.
+        if self.with_scheduler(|queue, _| {
+            wakes.iter().any(|&id| queue.get(id).is_some_and(|waiting| waiting.is_left_over))
+        }) {
+            let stored = self.agent.resources.storage.writer.flush().await;
+            stored.inspect_err(|_| self.state.unended_turns.clone_from(&before))?;
+        }
+        let stop = StopSignal::new(self.agent.resources.runtime.clone());
+        if let Some(turn) = self.setting(logs, stop.clone(), probe).open(first, &wakes) {
+            self.agent.conversations.note_latest(&self.id);
+            self.report(Some((turn.id().to_owned(), stop)), None);
+            // Boxed, so that a conversation that only waits does not hold the memory of a turn.
+            let ended = Box::pin(turn.run()).await;
+            self.conclude(ended);
+        }
+        self.state.unended_turns.retain(|id, _| !wakes.contains(id));
+        self.store_state();
+        Ok(())
+    }
+
+    async fn resume(&mut self) -> Result<bool, StoreError> {
+        let resources = self.agent.resources.clone();
+        if resources.runtime.state() != RunState::Running || self.awaited_by_unfinished().is_some() {
+            return Ok(false);
+        }
+        let logs = Logs::load(&resources, &self.id.audience).await?;
+        let Some((running, streams)) = self.unfinished.take() else { return Ok(true) };
+        self.store_state();
+        let stop = StopSignal::new(resources.runtime.clone());
+        let turn = self.setting(logs, stop.clone(), None).reopen(running, streams);
+        self.report(Some((turn.id().to_owned(), stop)), None);
+        let ended = Box::pin(turn.resume()).await;
+        self.conclude(ended);
+        Ok(true)
+    }
+
+    /// The channel that the unfinished turn would speak in, while that is away.
+    fn awaited_by_unfinished(&self) -> Option<ChannelRef> {
+        let (RunningTurn { state, .. }, _) = self.unfinished.as_ref()?;
+        let resources = &self.agent.resources;
+        let has_more_to_say = state.end.is_none() || state.routing.has_unposted() || !state.held.is_empty();
+        let to = state.routing.default_destination().filter(|_| has_more_to_say)?;
+        (resources.servers.is_away(&to.channel) && resources.runtime.started.elapsed() < RESUME_PATIENCE)
+            .then(|| to.channel.clone())
+    }
+
+    fn conclude(&mut self, Ended { state, unanswered, .. }: Ended) {
+        self.has_probed = self.agent.role.models.is_failing();
+        self.stored.clone_from(&state);
+        if let Some(state) = state {
+            if state.rest != self.state.rest {
+                self.sleep = state.rest.map(|rest| Sleep::new(rest, &self.agent.resources.runtime.clock));
+            }
+            self.state = state;
+        }
+        self.signs().show(Sign::Failed, unanswered.iter().map(|(id, message)| (*id, message)));
+        self.store_state();
+        self.report(None, None);
+    }
+
+    /// Carries out the operator's order: one rewind, and a retry with the latest turn's causes.
+    fn unstick(&mut self, order: MessageId, logs: Logs) {
+        let resources = self.agent.resources.clone();
+        let last_turn = resources.memory.last_turn.lock().clone();
+        let mut queue = self.inbox.own.lock();
+        let Some(mut retry) = queue.scheduler.get(order).map(|order| order.message.clone()) else { return };
+        let mut writes = queue.close(vec![order]);
+        let Some(LastTurn { conversation, opened_by, wakes }) = last_turn else {
+            return resources.storage.writer.queue(writes);
+        };
+        retry.cause.audience = conversation.audience.clone();
+        if conversation == self.id {
+            // The retry takes the place of whatever else would have carried that turn on.
+            writes
+                .extend(queue.close_where(|waiting| wakes.contains(&waiting.id) || waiting.message.follows.is_some()));
+            retry.follows = Some(Follows { opened_by, opening: None }.into());
+            // The order's author has not opened the turn, and nobody is asked for a yes on their word.
+            retry.author = None;
+            drop(queue);
+            self.setting(logs, StopSignal::new(resources.runtime.clone()), None).rewind();
+        }
+        writes.push(resources.admit(&retry, &conversation));
+        resources.storage.writer.queue(writes);
+        self.agent.notify(&conversation);
+    }
+
+    /// Stores why each wake waits, shows those who asked that their answer is late, and says what to wait for.
+    fn settle(&mut self) -> Idle {
+        let resources = self.agent.resources.clone();
+        let (explained, deadline) = self.with_scheduler(|queue, circumstances| {
+            let explain = |waiting: &Waiting| Some((queue.explain(waiting.id, circumstances)?, waiting.clone()));
+            (queue.all().filter_map(explain).collect::<Vec<_>>(), queue.deadline(circumstances))
+        });
+        let mut idle = Idle { deadline, channels: self.awaited_by_unfinished().into_iter().collect() };
+        let mut deadlines = Vec::from_iter(idle.channels.first().map(|_| resources.runtime.started + RESUME_PATIENCE));
+        self.state.waits.clear();
+        for (wait, waiting) in &explained {
+            match self.state.waits.iter_mut().find(|(known, _)| known == wait) {
+                Some((_, ids)) => ids.push(waiting.id),
+                None => self.state.waits.push((wait.clone(), vec![waiting.id])),
+            }
+            // Its turn, or else its sign, is due as soon as the channel is back.
+            let channel = waiting.opened_by.origin().reply_to.as_ref().map(|to| &to.channel);
+            idle.channels.extend(channel.filter(|channel| resources.servers.is_away(channel)).cloned());
+        }
+        for (wait, _) in &self.state.waits {
+            deadlines.extend(match wait {
+                Wait::Asleep { .. } => self.current_sleep().map(|sleep| sleep.ends),
+                Wait::OverBudget { until } => Some(resources.runtime.clock.instant(*until)),
+                Wait::Outage { .. } => {
+                    let next_probe =
+                        self.agent.role.models.outage().map_or(Some(Instant::now()), |outage| outage.next_probe);
+                    next_probe.map(|at| if self.has_probed { at + AFTER_OWN_PROBE } else { at })
+                }
+                _ => None,
+            });
+        }
+        // Something may have fallen due since the scheduler was asked.
+        deadlines.extend((self.unfinished.is_none() && self.poll().is_some()).then(Instant::now));
+        idle.deadline = idle.deadline.into_iter().chain(deadlines).min();
+        idle.channels.dedup();
+
+        for sign in [Sign::Delayed, Sign::Failed] {
+            let owed = explained.iter().filter(|(wait, _)| Sign::for_wait(wait) == Some(sign));
+            self.signs().show(sign, owed.map(|(_, waiting)| (waiting.id, &waiting.message)));
+        }
+        self.store_state();
+        idle
+    }
+
+    fn poll(&self) -> Option<Next> {
+        self.with_scheduler(Scheduler::poll)
+    }
+
+    fn with_scheduler<T>(&self, work: impl FnOnce(&Scheduler, &Circumstances<'_>) -> T) -> T {
+        let resources = &self.agent.resources;
+        let outage = self.agent.role.models.outage();
+        let allowance: Allowance = resources.attention.spending.allowance();
+        let circumstances = Circumstances {
+            now: Instant::now(),
+            paused_since: if let RunState::Paused(since) = resources.runtime.state() { Some(since) } else { None },
+            asleep_until: self.current_sleep().map(|sleep| sleep.rest.until),
+            allowance,
+            budget_renews_at: resources.attention.spending.renews_at(),
+            outage: outage.as_ref().map(|outage| outage.cause.as_str()),
+            is_away: &|channel| resources.servers.is_away(channel),
+        };
+        work(&self.inbox.own.lock().scheduler, &circumstances)
+    }
+
+    /// The agent's sleep or its own, whichever ends later.
+    fn current_sleep(&self) -> Option<Sleep> {
+        let sleeps = [*self.agent.resources.attention.sleep.borrow(), self.sleep];
+        sleeps.into_iter().flatten().filter(|sleep| sleep.ends > Instant::now()).max_by_key(|sleep| sleep.ends)
+    }
+
+    /// A sleep takes the place of one that was still running, whichever conversation holds the timer of that.
+    fn drop_replaced_sleeps(&self) {
+        let resources = &self.agent.resources;
+        let latest = if self.id.audience.is_private() { self.sleep } else { *resources.attention.sleep.borrow() };
+        let Some(Sleep { rest, .. }) = latest else { return };
+        let is_replaced = |waiting: &Waiting| {
+            let Message { cause, wakes_at, .. } = &waiting.message;
+            cause.reason == Reason::SleepEnded && wakes_at.is_some_and(|end| end != rest.until && end > rest.from)
+        };
+        resources.storage.writer.queue(self.inbox.own.lock().close_where(is_replaced));
+    }
+
+    fn setting(&self, logs: Logs, stop: StopSignal, probe: Option<Probe>) -> Setting {
+        let agent = &self.agent;
+        let is_run = matches!(self.id.venue, Venue::Run(_));
+        let Role { permissions, models, summariser, .. } = &*agent.role;
+        let role = if is_run {
+            Role::new(permissions.clone(), models.clone(), summariser.clone()).for_run(None).into()
+        } else {
+            agent.role.clone()
+        };
+        let home =
+            self.id.venue.destination().filter(|_| agent.config().isolates_channels && self.id.audience.is_private());
+        Setting {
+            resources: agent.resources.clone(),
+            role,
+            permissions: home.map_or_else(|| permissions.clone(), |home| permissions.confined_to(home.channel)),
+            conversation: self.id.clone(),
+            state: self.state.clone(),
+            logs,
+            inbox: (!is_run).then(|| self.inbox.clone()),
+            stop,
+            probe,
+        }
+    }
+
+    fn signs(&mut self) -> Signs<'_> {
+        Signs { agent: &self.agent, conversation: &self.id, state: &mut self.state }
+    }
+
+    fn store_state(&mut self) {
+        if self.stored.as_ref() != Some(&self.state) {
+            let storage = &self.agent.resources.storage;
+            storage.writer.queue(vec![self.state.write(&storage.agent, &self.id)]);
+            self.stored = Some(self.state.clone());
+        }
+    }
+
+    fn report(&self, turn: Option<(String, StopSignal)>, idle_at: Option<u64>) {
+        let (wakes, stuck) = self.with_scheduler(|queue, _| {
+            let wakes = || queue.all().filter(|waiting| waiting.wakes());
+            (wakes().count(), wakes().filter(|waiting| queue.is_stuck(waiting)).count())
+        });
+        self.handle.report.send_replace(Report { turn, waiting: wakes - stuck, stuck, idle_at, has_ended: false });
+    }
+}
+
+/// Streams that were open with no turn stored yet leave a notice at once.
+async fn load_unfinished(
+    agent: &Agent,
+    id: &ConversationId,
+) -> Result<Option<(RunningTurn, Vec<OpenStream>)>, StoreError> {
+    let storage = &agent.resources.storage;
+    let (store, key) = (&*agent.store, &storage.agent);
+    let prefixes = [
+        format::prefix_under::<TurnRow<Destination>>(id),
+        format::prefix_under::<Row>(id),
+        format::prefix_under::<OpenStream>(id),
+    ];
+    let (state, ledger, rows, streams) = tokio::try_join!(
+        format::load::<TurnState>(store, key, id),
+        format::load_by_prefix::<TurnRow<Destination>>(store, key, &prefixes[0]),
+        format::load_by_prefix::<Row>(store, key, &prefixes[1]),
+        format::load_by_prefix::<OpenStream>(store, key, &prefixes[2]),
+    )?;
+    let streams: Vec<OpenStream> = streams.into_iter().map(|(_, stream)| stream).collect();
+    if let Some(state) = state {
+        let turn = RunningTurn::new(
+            state,
+            ledger.into_iter().map(|(_, row)| row),
+            rows.into_iter().map(|(_, row)| row).collect(),
+        );
+        return Ok(Some((turn, streams)));
+    }
+    if !(streams.is_empty() && rows.is_empty() && ledger.is_empty()) {
+        let heard = streams.iter().map(|stream| notice::early_speech_after_crash(&stream.channel, &stream.words));
+        let notices = heard.map(|notice| agent.resources.leave_notice(notice, &id.audience));
+        storage.writer.queue(notices.chain(RunningTurn::forget(key, id)).collect());
+    }
+    Ok(None)
+}

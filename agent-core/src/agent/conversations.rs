@@ -1,0 +1,187 @@
+//! An agent's loaded conversations. One is loaded only while it has work, and unloading it deletes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+
+use super::conversation::Conversation;
+use super::{Activity, Agent};
+use crate::types::{ConversationId, StopSignal};
+
+/// Bounds the memory of turns that wait for a slot or a tool. Voice and the operator are not counted.
+const MOST_OPEN_TURNS: usize = 2048;
+
+pub(super) struct Conversations {
+    loaded: Mutex<Loaded>,
+    pub open_turns: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    handles: BTreeMap<ConversationId, Arc<ConversationHandle>>,
+    /// Those with a turn or a stream that the last run left unfinished.
+    unfinished: BTreeSet<ConversationId>,
+    /// That of the turn which began last.
+    latest: Option<ConversationId>,
+    is_retiring: bool,
+}
+
+/// How the rest of the host reaches one conversation's task.
+#[derive(Default)]
+pub(super) struct ConversationHandle {
+    pub requests: watch::Sender<Requests>,
+    pub report: watch::Sender<Report>,
+}
+
+/// What the host asks of a conversation.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Requests {
+    /// Rises after each write to its queue is queued, so that a read that follows sees the write.
+    pub notifications: u64,
+    /// Rises each time that its stuck wakes are to be tried again.
+    pub releases: u64,
+    pub is_retiring: bool,
+}
+
+/// What a conversation says of itself.
+#[derive(Clone, Default)]
+pub(super) struct Report {
+    pub turn: Option<(String, StopSignal)>,
+    pub waiting: usize,
+    pub stuck: usize,
+    /// The last notification that left nothing to do.
+    pub idle_at: Option<u64>,
+    pub has_ended: bool,
+}
+
+/// Marks the end of a conversation's task, however that comes.
+struct Running(Arc<ConversationHandle>);
+
+impl Conversations {
+    pub fn new(unfinished: BTreeSet<ConversationId>) -> Self {
+        Self {
+            loaded: Mutex::new(Loaded { unfinished, ..Loaded::default() }),
+            open_turns: Semaphore::new(MOST_OPEN_TURNS).into(),
+        }
+    }
+
+    pub fn unfinished(&self) -> Vec<ConversationId> {
+        self.loaded.lock().unfinished.iter().cloned().collect()
+    }
+
+    /// Has a conversation look at its queue, and loads it if need be. `is_left_over` says that the host has just started.
+    pub fn notify(&self, agent: &Arc<Agent>, id: &ConversationId, is_left_over: bool) {
+        let mut loaded = self.loaded.lock();
+        if let Some(handle) = loaded.handles.get(id) {
+            return handle.notify();
+        }
+        if loaded.is_retiring || agent.resources.runtime.is_stopping() {
+            return;
+        }
+        let handle = Arc::new(ConversationHandle::default());
+        loaded.handles.insert(id.clone(), handle.clone());
+        let is_left_over = loaded.unfinished.remove(id) || is_left_over;
+        drop(loaded);
+        let running = Running(handle);
+        let task = format!("a conversation of {}", agent.name());
+        let (runtime, agent, id) = (agent.resources.runtime.clone(), agent.clone(), id.clone());
+        agent.resources.runtime.clone().spawn(async move {
+            // After a panic it goes on from the store, as after a crash.
+            let run = |restarts: u32| {
+                Conversation::run(agent.clone(), id.clone(), running.0.clone(), is_left_over || restarts > 0)
+            };
+            runtime.supervise(&task, run).await;
+        });
+    }
+
+    /// Unloads a conversation, unless it has been notified since `seen`.
+    pub fn unload(&self, id: &ConversationId, seen: u64) -> bool {
+        let mut loaded = self.loaded.lock();
+        let is_quiet = loaded.handles.get(id).is_some_and(|handle| handle.requests.borrow().notifications == seen);
+        is_quiet && loaded.handles.remove(id).is_some()
+    }
+
+    pub fn note_latest(&self, id: &ConversationId) {
+        self.loaded.lock().latest = Some(id.clone());
+    }
+
+    pub fn latest(&self) -> Option<ConversationId> {
+        self.loaded.lock().latest.clone()
+    }
+
+    /// Only the counts and the turn are filled in.
+    pub fn activity(&self) -> Activity {
+        let mut activity = Activity::default();
+        for handle in self.handles() {
+            let report = handle.report.borrow();
+            activity.turn = activity.turn.or_else(|| report.turn.as_ref().map(|(id, _)| id.clone()));
+            activity.running += usize::from(report.turn.is_some());
+            activity.waiting += report.waiting;
+            activity.parked += report.stuck;
+        }
+        activity
+    }
+
+    pub fn interrupt(&self) -> usize {
+        let stops: Vec<_> = self.handles().iter().filter_map(|handle| handle.report.borrow().turn.clone()).collect();
+        stops.iter().for_each(|(_, stop)| stop.interrupt());
+        stops.len()
+    }
+
+    /// Has every stuck wake tried again, and says whether there were any.
+    pub fn release_stuck(&self) -> bool {
+        let mut stuck = self.handles();
+        stuck.retain(|handle| handle.report.borrow().stuck > 0);
+        for handle in &stuck {
+            handle.requests.send_modify(|requests| requests.releases += 1);
+            handle.notify();
+        }
+        !stuck.is_empty()
+    }
+
+    /// One conversation's turn can wake another, so this goes on until all are idle together.
+    pub async fn idle(&self) {
+        self.handles().iter().for_each(|handle| handle.notify());
+        while let Some(busy) = self.handles().into_iter().find(|handle| !handle.is_idle(&handle.report.borrow())) {
+            let _ = busy.report.subscribe().wait_for(|report| busy.is_idle(report)).await;
+        }
+    }
+
+    pub fn is_retiring(&self) -> bool {
+        self.loaded.lock().is_retiring
+    }
+
+    pub async fn retire(&self) {
+        self.loaded.lock().is_retiring = true;
+        let handles = self.handles();
+        handles.iter().for_each(|handle| handle.requests.send_modify(|requests| requests.is_retiring = true));
+        for handle in handles {
+            let _ = handle.report.subscribe().wait_for(|report| report.has_ended).await;
+        }
+    }
+
+    fn handles(&self) -> Vec<Arc<ConversationHandle>> {
+        self.loaded.lock().handles.values().cloned().collect()
+    }
+}
+
+impl ConversationHandle {
+    fn notify(&self) {
+        self.requests.send_modify(|requests| requests.notifications += 1);
+    }
+
+    fn is_idle(&self, report: &Report) -> bool {
+        report.has_ended || report.idle_at == Some(self.requests.borrow().notifications)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.report.send_modify(|report| {
+            report.turn = None;
+            report.has_ended = true;
+        });
+    }
+}

@@ -1,0 +1,123 @@
+//! Shows somebody who addressed the agent that their answer is late, or is not coming.
+
+use std::sync::Arc;
+
+use channel_registry::Outcome;
+
+use super::Agent;
+use crate::servers::gate::{Manner, Outlet, Post, Speaker};
+use crate::store::format::ConversationState;
+use crate::types::{ConversationId, Destination, Message, MessageId, StopSignal, Stopwatch, Timings, Wait, notice};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sign {
+    Delayed,
+    Failed,
+}
+
+pub(super) struct Signs<'a> {
+    pub agent: &'a Arc<Agent>,
+    pub conversation: &'a ConversationId,
+    /// Remembers what has been shown.
+    pub state: &'a mut ConversationState,
+}
+
+impl Sign {
+    /// A pause and a sleep are somebody's choice, and a channel that is away can be shown nothing.
+    pub fn for_wait(wait: &Wait) -> Option<Self> {
+        match wait {
+            Wait::Outage { .. } | Wait::Retrying { .. } | Wait::OverBudget { .. } => Some(Self::Delayed),
+            Wait::Parked | Wait::Crashes => Some(Self::Failed),
+            Wait::Paused { .. } | Wait::Asleep { .. } | Wait::ChannelAway => None,
+        }
+    }
+
+    /// The intent of the acknowledgement, and its emoji.
+    pub fn acknowledgement(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Delayed => ("delayed", "⏳"),
+            Self::Failed => ("failed", "⚠️"),
+        }
+    }
+
+    /// Fixed, so that no word of a provider's is ever posted.
+    fn line(self) -> &'static str {
+        match self {
+            Self::Delayed => "I can't answer just now. I have your message, and will reply as soon as I can.",
+            Self::Failed => "Sorry, I could not answer that.",
+        }
+    }
+}
+
+impl Signs<'_> {
+    /// Acknowledges each of the messages once. Where a server takes no acknowledgements, it posts one line instead.
+    pub fn show<'m>(&mut self, sign: Sign, messages: impl Iterator<Item = (MessageId, &'m Message)>) {
+        let servers = &self.agent.resources.servers;
+        let shown_through =
+            if sign == Sign::Delayed { &mut self.state.delayed_through } else { &mut self.state.failed_through };
+        let mut to_acknowledge = Vec::new();
+        let mut to_post = Vec::<Destination>::new();
+        for (id, message) in messages.filter(|(_, message)| message.calls_for_answer()) {
+            let Some(to) = message.cause.reply_to.clone().filter(|_| id > *shown_through) else { continue };
+            if servers.is_away(&to.channel) {
+                break;
+            }
+            *shown_through = id;
+            match message.external_id.clone().filter(|_| servers.takes_acknowledgements(&to.channel)) {
+                Some(external_id) => to_acknowledge.push((to, external_id)),
+                // Two bots that both fail would answer each other's line for ever.
+                None if message.is_from_bot() => {}
+                None if sign == Sign::Failed && !to_post.contains(&to) => to_post.push(to),
+                None if sign == Sign::Delayed && self.state.apologised_in.insert(to.channel.clone()) => {
+                    to_post.push(to)
+                }
+                None => {}
+            }
+        }
+        if to_acknowledge.is_empty() && to_post.is_empty() {
+            return;
+        }
+        let agent = self.agent.clone();
+        let outlet = self.outlet();
+        // Queued before the task can commit, so that a line is on record before it leaves.
+        agent.resources.storage.writer.queue(vec![self.state.write(&outlet.agent, self.conversation)]);
+        self.agent.resources.runtime.spawn(async move {
+            let (intent, emoji) = sign.acknowledgement();
+            for (to, message_id) in to_acknowledge {
+                // A sign is a courtesy, and its failure changes nothing.
+                let _ = outlet.channels().acknowledge(&to.channel, message_id, intent, Some(emoji.into())).await;
+            }
+            for to in to_post {
+                let _ = post_line(&agent, &outlet, &to, sign.line()).await;
+            }
+        });
+    }
+
+    fn outlet(&self) -> Outlet {
+        let resources = &self.agent.resources;
+        Outlet::new(Speaker {
+            servers: resources.servers.clone(),
+            permissions: self.agent.role.permissions.clone(),
+            conversation: self.conversation.clone(),
+            stop: StopSignal::new(resources.runtime.clone()),
+            stopwatch: Stopwatch::new(resources.runtime.clock, Timings::default()),
+            writer: resources.storage.writer.clone(),
+            agent: resources.storage.agent.clone(),
+            posts: Default::default(),
+        })
+    }
+}
+
+/// The line appears under the agent's name, so the agent is told of it.
+async fn post_line(agent: &Agent, outlet: &Outlet, to: &Destination, text: &str) -> Result<(), String> {
+    let mut post = Post { to, text, manner: Manner::Plain, early: None, has_opened: false };
+    let recipient = outlet.aim(&mut post).await?;
+    let stored = outlet.writer.flush().await.map_err(|error| error.to_string())?;
+    let outcome = outlet.publish(&mut post, &recipient, stored).await?;
+    outlet.report(&to.channel, text, post.manner, &outcome);
+    if !matches!(outcome, Outcome::Failed { .. }) {
+        let notice = notice::sign_posted(&outlet.servers.describe(&to.channel), text);
+        outlet.writer.queue(vec![agent.resources.leave_notice(notice, &outlet.conversation.audience)]);
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Which messages wake an agent, and when each conversation has its next turn.
+
+mod bots;
+mod queue;
+mod rules;
+mod scheduler;
+mod spending;
+mod waiting;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use channel_registry::ChannelRef;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use self::bots::BotLoops;
+pub(crate) use self::queue::{Queue, QueueAccess, refresh};
+use self::rules::RuleCounters;
+pub(crate) use self::scheduler::{Circumstances, Event, Next, Scheduler};
+pub(crate) use self::spending::{Allowance, Spending};
+pub(crate) use self::waiting::Waiting;
+use crate::servers::ChannelFacts;
+use crate::spec::AgentConfig;
+use crate::store::format::Rest;
+use crate::types::{Clock, Decision, Effect, Message, Tag, WakeReason};
+
+/// What one agent's wake decisions remember.
+pub(crate) struct Attention {
+    config: Arc<AgentConfig>,
+    counters: Mutex<RuleCounters>,
+    bots: Mutex<BotLoops>,
+    pub spending: Arc<Spending>,
+    /// The latest sleep of the whole agent.
+    pub sleep: watch::Sender<Option<Sleep>>,
+}
+
+/// A sleep, with its end on the clock that cannot be set back.
+#[derive(Clone, Copy)]
+pub(crate) struct Sleep {
+    pub rest: Rest,
+    pub ends: Instant,
+}
+
+impl Sleep {
+    pub fn new(rest: Rest, clock: &Clock) -> Self {
+        Self { rest, ends: clock.end_of(rest.from, rest.until) }
+    }
+}
+
+impl Attention {
+    pub fn new(config: Arc<AgentConfig>, spending: Arc<Spending>, sleep: Option<Sleep>) -> Self {
+        Self { config, counters: Mutex::default(), bots: Mutex::default(), spending, sleep: watch::Sender::new(sleep) }
+    }
+
+    /// Decides whether and when a server's message wakes the agent. One that does not is read in a later turn.
+    pub fn decide(&self, message: &mut Message, channel: &ChannelFacts) {
+        let is_looping = self.bots.lock().holds_back(message);
+        let (mut decision, wait) = match self.built_in_decision(message, channel) {
+            Some(decision) => (decision, Duration::ZERO),
+            None => self.counters.lock().decide(&self.config.wake, message),
+        };
+        let allowance = self.spending.allowance();
+        let is_affordable = allowance.admits(&message.cause) || message.barges_in && allowance == Allowance::Addressed;
+        if decision.effect != Effect::Deferred && is_looping {
+            decision = Decision::deferred(WakeReason::BotLoop);
+        } else if decision.effect != Effect::Deferred && !is_affordable {
+            decision = Decision::deferred(WakeReason::Budget);
+        }
+        message.decide(decision, wait);
+    }
+
+    /// Applies the rules to a message of the operator's. Only one that names that scope can hold it back.
+    pub fn decide_operators(&self, message: &mut Message) {
+        let (decision, wait) = self.counters.lock().decide(&self.config.wake, message);
+        if decision.by != WakeReason::Default {
+            message.decide(decision, wait);
+        }
+    }
+
+    /// Counts a turn that these messages open, and gives the channels in which bots now stop waking the agent.
+    pub fn count_turn(&self, wakes: &[&Message], clock: &Clock) -> Vec<ChannelRef> {
+        self.bots.lock().count_turn(wakes, &self.config.limits, clock.now())
+    }
+
+    fn built_in_decision(&self, message: &Message, channel: &ChannelFacts) -> Option<Decision> {
+        let has_no_rules = self.config.wake.rules.is_empty();
+        if message.barges_in {
+            Some(Decision::wakes(WakeReason::BargeIn))
+        } else if message.has(Tag::FromSelf) {
+            Some(Decision::deferred(WakeReason::OwnMessage))
+        } else if has_no_rules && message.is_remark() {
+            Some(Decision::deferred(WakeReason::Remark))
+        } else if has_no_rules && channel.is_opened_by_reply && message.has(Tag::Ambient) {
+            // Answering one mention must not cost a turn for every later line of a busy room.
+            Some(Decision::deferred(WakeReason::OpenedByReply))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What the embedding program can ask of a running host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpl_proto::{Author, Policy};
+use tokio::sync::{broadcast, oneshot};
+
+use super::Supervisor;
+use crate::agent::Agent;
+use crate::extension::{AgentAccess, RunError, Task};
+use crate::spec::AgentConfig;
+use crate::store::{MemoryStore, RowRef, StoreError, format};
+use crate::types::{Audience, Cause, Message, MessageId, Part, Reason, RunState, Source, Trace, notice};
+
+/// Reaches a running host, with the operator's authority. Where a method takes an agent's name, `None` is the primary.
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) supervisor: Arc<Supervisor>,
+}
+
+/// A message from the operator to an agent.
+#[derive(Clone, Debug)]
+pub struct Post {
+    /// The module that it comes through, which may show the reply.
+    pub module: String,
+    /// Who the agent is told wrote it.
+    pub author: String,
+    /// The words.
+    pub text: String,
+    /// `None` is the primary agent.
+    pub agent: Option<String>,
+    /// If not, the agent reads it during its next turn.
+    pub wakes: bool,
+}
+
+/// Why a running host did not do as asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HostError {
+    /// No agent has this name.
+    #[error("there is no agent named {0:?}")]
+    NoSuchAgent(String),
+    /// An agent has this name already.
+    #[error("there is already an agent named {0:?}")]
+    NameTaken(String),
+    /// The store failed.
+    #[error("the store failed: {0}")]
+    Store(#[from] StoreError),
+}
+
+impl Handle {
+    pub(super) fn new(supervisor: Arc<Supervisor>) -> Self {
+        Self { supervisor }
+    }
+
+    /// Gives an agent a message, which is durable once this returns.
+    pub async fn post(&self, Post { module, author, text, agent, wakes }: Post) -> Result<MessageId, HostError> {
+        let mut message = Message::new(self.cause(Reason::Message, &module), vec![Part::Text(text)]);
+        message.author = Some(Author { id: String::new(), name: author });
+        message.wakes_at = message.wakes_at.filter(|_| wakes);
+        Ok(self.supervisor.dispatcher.post(&self.find(agent.as_deref())?, message, None).await?)
+    }
+
+    /// A stored message, unless a rewind has set it aside.
+    pub async fn message(&self, agent: Option<&str>, id: MessageId) -> Result<Option<Message>, HostError> {
+        let store = &self.find(agent)?.store;
+        Ok(store.message(id).await?.and_then(|body| format::read(&**store, &body, || RowRef::Message(id))))
+    }
+
+    /// Wakes an agent with no message. `module` is who asks, and may show the reply.
+    pub async fn nudge(&self, module: &str, agent: Option<&str>) -> Result<(), HostError> {
+        let message = Message::new(self.cause(Reason::Nudge, module), vec![Part::Text(notice::nudge().into())]);
+        self.supervisor.dispatcher.post(&self.find(agent)?, message, None).await?;
+        Ok(())
+    }
+
+    /// Tries a failing model and any parked messages again at once. If there are none, it hides the agent's latest
+    /// exchange and runs that turn again.
+    pub async fn unstick(&self, module: &str, agent: Option<&str>) -> Result<(), HostError> {
+        let agent = self.find(agent)?;
+        if let Some(conversation) = agent.begin_unstick() {
+            let order = Message::new(self.cause(Reason::Unstick, module), Vec::new());
+            self.supervisor.dispatcher.post(&agent, order, Some(conversation)).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the running turns of an agent, or with `None` of every agent. Gives how many were running.
+    pub fn interrupt(&self, agent: Option<&str>) -> Result<usize, HostError> {
+        let agents = if agent.is_some() { vec![self.find(agent)?] } else { self.supervisor.dispatcher.agents() };
+        Ok(agents.iter().map(|agent| agent.interrupt()).sum())
+    }
+
+    /// While the host is paused, running turns finish and no other starts. Messages are still stored.
+    pub fn set_paused(&self, is_paused: bool) {
+        let runtime = self.supervisor.runtime();
+        runtime.run_state.send_modify(|state| match state {
+            RunState::Running if is_paused => *state = RunState::Paused(runtime.clock.now()),
+            RunState::Paused(_) if !is_paused => *state = RunState::Running,
+            _ => {}
+        });
+    }
+
+    /// Waits until each agent has run every turn that is due. Timers and later retries are not waited for.
+    pub async fn idle(&self) {
+        for agent in self.supervisor.dispatcher.agents() {
+            agent.idle().await;
+        }
+    }
+
+    /// Traces from now on. A slow reader slows nothing, and is told how many it missed.
+    pub fn traces(&self) -> broadcast::Receiver<Trace> {
+        self.supervisor.runtime().traces.subscribe()
+    }
+
+    /// Changes what a server is granted, while it stays connected. Returns `false` if there is no such server.
+    #[must_use]
+    pub fn set_policy(&self, server: &str, policy: Policy) -> bool {
+        self.supervisor.set_policy(server, policy)
+    }
+
+    /// Starts an agent with its parent's shared history so far, and its configuration as `adjust` changes it. It can
+    /// call no tool and use no server that its parent cannot. It lives in memory, until [`end`](Self::end) or the
+    /// host's stop.
+    pub async fn derive(
+        &self,
+        parent: Option<&str>,
+        name: &str,
+        adjust: impl FnOnce(&mut AgentConfig),
+    ) -> Result<(), HostError> {
+        let dispatcher = &self.supervisor.dispatcher;
+        let parent = self.find(parent)?;
+        let permissions = parent.role.permissions.derive(|config| {
+            adjust(config);
+            config.name = name.into();
+        });
+        let spending = parent.resources.attention.spending.clone();
+        let store = Arc::new(MemoryStore::default());
+        let agent = Agent::load(dispatcher.surroundings.clone(), permissions, store, name.into(), spending).await?;
+        agent.resources.history.inherit(&parent.resources.history).await?;
+        if dispatcher.add_derived(agent) { Ok(()) } else { Err(HostError::NameTaken(name.into())) }
+    }
+
+    /// Ends a derived agent once its running turns have. Nothing of it is kept.
+    pub async fn end(&self, name: &str) -> Result<(), HostError> {
+        self.supervisor
+            .dispatcher
+            .remove_derived(name)
+            .ok_or_else(|| HostError::NoSuchAgent(name.into()))?
+            .retire()
+            .await;
+        Ok(())
+    }
+
+    /// Runs a derived agent for one turn on a task, in the shared audience, and gives its speech that had no channel.
+    /// [`RUN_TIMEOUT`](crate::RUN_TIMEOUT) is the usual `timeout`.
+    pub async fn run_ephemeral(
+        &self,
+        parent: Option<&str>,
+        task: &str,
+        timeout: Duration,
+        adjust: impl FnOnce(&mut AgentConfig),
+    ) -> Result<String, RunError> {
+        let agent = self.find(parent).map_err(|_| RunError::NoSuchAgent(parent.unwrap_or_default().into()))?;
+        let mut task = Task { timeout, ..Task::new(agent.config(), "caller", task) };
+        adjust(&mut task.config);
+        agent.clone().run(&agent.role.permissions, Audience::Shared, Vec::new(), task).await
+    }
+
+    /// Gives a configured agent's name to a new incarnation, once its running turns have ended. The newcomer takes
+    /// over the unanswered messages, and has none of the history, drafts or timers.
+    pub async fn replace(&self, config: AgentConfig) -> Result<(), HostError> {
+        let name = config.name.clone();
+        let supervisor = self.supervisor.clone();
+        let (done, replaced) = oneshot::channel();
+        // A task of its own, so that a caller who stops waiting cannot leave the name with no agent.
+        self.supervisor.runtime().spawn(async move {
+            let _ = done.send(supervisor.replace(config).await);
+        });
+        replaced.await.unwrap_or(Err(HostError::NoSuchAgent(name)))
+    }
+
+    fn cause(&self, reason: Reason, module: &str) -> Cause {
+        Cause::new(reason, Source::Module { name: module.into() }, self.supervisor.runtime().clock.now())
+    }
+
+    fn find(&self, agent: Option<&str>) -> Result<Arc<Agent>, HostError> {
+        self.supervisor.dispatcher.agent(agent).ok_or_else(|| HostError::NoSuchAgent(agent.unwrap_or_default().into()))
+    }
+}

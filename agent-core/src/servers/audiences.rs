@@ -1,0 +1,78 @@
+//! Which audience a channel or an event belongs to.
+
+use channel_registry::{ChannelRef, Registry};
+
+use super::Servers;
+use crate::spec::AgentConfig;
+use crate::types::Audience;
+
+/// A chain of parents longer than this is a loop.
+const MOST_ANCESTORS: usize = 8;
+
+/// Reads audiences from the registry and one agent's configuration.
+#[derive(Clone, Copy)]
+pub(super) struct AudienceRules<'a> {
+    pub registry: &'a Registry,
+    pub config: &'a AgentConfig,
+}
+
+impl AudienceRules<'_> {
+    pub fn of_channel(self, id: &ChannelRef) -> Audience {
+        let mut id = id.clone();
+        // The first channel on the way up that is private by itself. Its parents may still join it to others.
+        let mut private = self.config.isolates_channels.then(|| Audience::of_channel(&id));
+        for _ in 0..MOST_ANCESTORS {
+            match self.config.audiences.of_channel(&id) {
+                Some(named) => return named,
+                None if self.config.isolates_channels => break,
+                None => {}
+            }
+            let Some(privacy) = self.registry.privacy(&id) else { break };
+            if let Some(group) = privacy.group {
+                return Audience::of_group(&id.server, group);
+            }
+            let is_private_thread = private.is_some();
+            if privacy.is_private {
+                private = Some(Audience::of_channel(&id));
+            } else if is_private_thread {
+                break;
+            }
+            let Some(parent) = privacy.parent else { break };
+            id = ChannelRef::new(id.server.clone(), parent);
+        }
+        private.unwrap_or_default()
+    }
+
+    /// For an event that names its channel by the network's own id.
+    pub fn of_bare_id(self, server: &str, bare_id: &str) -> (Audience, Option<ChannelRef>) {
+        let mut channels = self.registry.with_bare_id(server, bare_id);
+        if channels.len() == 1 {
+            return (self.of_channel(&channels[0]), channels.pop());
+        }
+        let unknown = ChannelRef::new(server, bare_id);
+        (self.config.audiences.of_channel(&unknown).unwrap_or_else(|| Audience::of_channel(&unknown)), None)
+    }
+
+    pub fn of_server(self, server: &str, is_private: bool) -> Audience {
+        self.config.audiences.of_server(server).or(is_private.then(|| Audience::of_server(server))).unwrap_or_default()
+    }
+
+    pub fn has_private_channels(self, server: &str) -> bool {
+        self.registry.known(server).any(|id| self.of_channel(id).is_private())
+    }
+
+    /// Whether the server or the recipe has put any of its channels in a private audience with a name. An unknown
+    /// channel may then be a thread of that one.
+    pub fn has_named_audience(self, server: &str) -> bool {
+        self.registry.known(server).any(|id| match self.config.audiences.of_channel(id) {
+            Some(named) => named.is_private(),
+            None => self.registry.privacy(id).is_some_and(|privacy| privacy.group.is_some()),
+        })
+    }
+}
+
+impl Servers {
+    pub fn audience_of(&self, id: &ChannelRef, config: &AgentConfig) -> Audience {
+        AudienceRules { registry: &self.state.lock().registry, config }.of_channel(id)
+    }
+}

@@ -1,0 +1,202 @@
+//! Applies what one server's connection yields to what the host knows of it.
+
+use std::sync::Arc;
+
+use channel_registry::{Author as Decider, ChannelRef, MAX_ID_BYTES, Registered};
+use mcpl_proto::{Author, ChannelDescriptor, Grant, ListResult, Tool};
+use mcpl_transport::{Peer, Responder};
+
+use super::audiences::AudienceRules;
+use super::gate::Link;
+use super::{Servers, State};
+use crate::spec::AgentConfig;
+use crate::store::StoreError;
+use crate::types::notice::{self, Invitation};
+use crate::types::{Audience, Message, Tag, Trace};
+
+/// One server's side of the shared state. Dropping it disconnects the server.
+pub(crate) struct Connected {
+    servers: Arc<Servers>,
+    id: Arc<str>,
+}
+
+/// What the host knows of the channel that a message came in.
+#[derive(Default)]
+pub(crate) struct ChannelFacts {
+    pub is_direct: bool,
+    /// Whether nothing but the agent's reply has opened it.
+    pub is_opened_by_reply: bool,
+}
+
+impl Connected {
+    pub fn new(servers: Arc<Servers>, id: Arc<str>) -> Self {
+        Self { servers, id }
+    }
+
+    pub fn linked(&self, peer: Peer) {
+        self.servers.update(|State { registry, servers, .. }| {
+            let Some(server) = servers.get_mut(&self.id) else { return };
+            let generation = registry.connected(&self.id, server.config.subscription.clone());
+            server.link = Some(Link::new(peer, generation, server.config.spec.request_timeout));
+        });
+    }
+
+    /// Gives the channels that the subscription policy has just opened.
+    pub fn granted(&self, grant: Grant) -> Vec<ChannelRef> {
+        self.servers.update(|state| {
+            let opened = state.registry.set_grant(&self.id, grant);
+            self.servers.store_decisions(&state.registry, &opened);
+            opened
+        })
+    }
+
+    /// Gives the channels that the subscription policy has just opened.
+    pub fn register(
+        &self,
+        channels: Vec<ChannelDescriptor>,
+        removed: &[String],
+        responder: Responder,
+    ) -> Vec<ChannelRef> {
+        self.servers.update(|state| {
+            let Registered { result, policy_opens } = state.registry.change(&self.id, channels, removed);
+            // Under the lock, so that no open can overtake the answer.
+            responder.ok(&result);
+            self.servers.store_decisions(&state.registry, &policy_opens);
+            policy_opens
+        })
+    }
+
+    pub fn list(&self) -> ListResult {
+        let state = self.servers.state.lock();
+        let (own, _) = state.registry.first(usize::MAX, |channel| channel.id().server == self.id);
+        ListResult { channels: own.into_iter().map(|channel| channel.descriptor().clone()).collect() }
+    }
+
+    pub fn listed(&self, tools: Vec<Tool>) {
+        self.servers.update(|state| {
+            state.tools_version += 1;
+            if let Some(server) = state.servers.get_mut(&self.id) {
+                server.tools = tools.into();
+                server.has_started = true;
+            }
+        });
+    }
+
+    pub fn disconnected(&self, will_retry: bool) {
+        self.servers.update(|state| {
+            state.registry.disconnected(&self.id);
+            if let Some(server) = state.servers.get_mut(&self.id) {
+                server.link = None;
+                server.has_given_up = !will_retry;
+                server.has_started = true;
+            }
+        });
+    }
+
+    pub fn has_channel(&self, id: &ChannelRef) -> bool {
+        self.servers.state.lock().registry.get(id).is_some()
+    }
+
+    /// Takes note of a channel that a push names. `dm_with` is the other party, if the push is a direct message.
+    pub fn pushed_in(
+        &self,
+        id: &ChannelRef,
+        label: Option<&str>,
+        dm_with: Option<&Author>,
+        parent: Option<&str>,
+        config: &AgentConfig,
+    ) {
+        let is_new = self.servers.update(|State { registry, .. }| {
+            let is_unknown = registry.privacy(id).is_none();
+            let is_new = registry.placeholder(id, label, dm_with);
+            if let Some(parent) = parent {
+                registry.set_parent(id, parent);
+            }
+            let is_orphan = is_unknown && registry.privacy(id).is_some_and(|privacy| privacy.parent.is_none());
+            if is_orphan && (AudienceRules { registry, config }).has_named_audience(&self.id) {
+                registry.mark_private(id);
+            }
+            is_new
+        });
+        if is_new {
+            let ChannelRef { server: server_id, channel: channel_id } = id.clone();
+            self.servers.runtime.trace(Trace::ChannelLazyRegistered { server_id, channel_id });
+        }
+    }
+
+    /// Gives a message its audience, and fills in what is known of its channel.
+    pub fn place(&self, message: &mut Message, config: &AgentConfig) -> ChannelFacts {
+        let is_private = message.has(Tag::Private);
+        let mut state = self.servers.state.lock();
+        let Some(id) = message.cause.reply_to.as_ref().map(|to| to.channel.clone()) else {
+            place_event(&state, &self.id, message, config);
+            return ChannelFacts::default();
+        };
+        if is_private && state.registry.privacy(&id).is_some_and(|privacy| !privacy.is_private) {
+            drop(state);
+            self.servers.update(|state| state.registry.mark_private(&id));
+            state = self.servers.state.lock();
+        }
+        let registry = &state.registry;
+        let Some(channel) = registry.get(&id) else {
+            // The registry had no room for it, so nothing says who can read it.
+            message.cause.audience = config.audiences.of_channel(&id).unwrap_or_else(|| Audience::of_channel(&id));
+            return ChannelFacts::default();
+        };
+        message.cause.audience = AudienceRules { registry, config }.of_channel(&id);
+        message.in_placeholder = channel.is_placeholder();
+        message.label = Some(channel.descriptor().label.clone());
+        if message.has(Tag::Addressed) && !channel.desired().is_open_on_wire() && registry.can_open(&id) {
+            let invitation = notice::invitation(&Invitation {
+                author: &format!("{:.100}", message.author_name()),
+                channel: &state.describe(&id),
+                channel_id: &id.channel,
+                server_id: &id.server,
+                message_id: &format!("{:.MAX_ID_BYTES$}", message.external_id.as_deref().unwrap_or_default()),
+                is_inbound_only: channel.is_inbound_only(),
+            });
+            message.invitation = Some(invitation.into());
+        }
+        let decision = registry.decision(&id);
+        ChannelFacts {
+            is_direct: channel.is_dm(),
+            is_opened_by_reply: decision.is_some_and(|decision| matches!(decision.author, Decider::Delivery(_))),
+        }
+    }
+
+    /// Ready once all that the host now knows of channels is on disk, such as that one is private.
+    pub fn stored(&self) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let stored = self.servers.writer.commit(Vec::new());
+        async { stored.await.map(drop) }
+    }
+}
+
+impl Drop for Connected {
+    fn drop(&mut self) {
+        let is_linked = self.servers.state.lock().link(&self.id).is_some();
+        if is_linked {
+            self.disconnected(true);
+        }
+    }
+}
+
+/// For an event with no channel to reply in. Discord's edits, deletions and reactions still name one, by its bare id.
+fn place_event(state: &State, server: &str, message: &mut Message, config: &AgentConfig) {
+    let rules = AudienceRules { registry: &state.registry, config };
+    let origin = |member: &str| match message.metadata.as_ref()?.get(member)? {
+        serde_json::Value::String(id) => Some(id.clone()).filter(|id| !id.is_empty()),
+        serde_json::Value::Number(id) => Some(id.to_string()),
+        _ => None,
+    };
+    let (mut audience, channel) = match origin("mcplChannelId").or_else(|| origin("channelId")) {
+        Some(id) => rules.of_bare_id(server, &id),
+        None => (rules.of_server(server, message.has(Tag::Private)), None),
+    };
+    if let Some(id) = &channel {
+        if message.has(Tag::Private) && !audience.is_private() {
+            audience = config.audiences.of_channel(id).unwrap_or_else(|| Audience::of_channel(id));
+        }
+        message.label = state.registry.get(id).map(|channel| channel.descriptor().label.clone());
+    }
+    message.cause.audience = audience;
+}

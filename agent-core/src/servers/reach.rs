@@ -1,0 +1,229 @@
+//! Whom a call of a server's tool could read from or write to, judged by its arguments.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use channel_registry::ChannelRef;
+use mcpl_proto::Tool;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::Servers;
+use super::audiences::AudienceRules;
+use crate::spec::{Permissions, ServerConfig, any_matches};
+use crate::types::{Audience, json_value};
+
+/// A server's tool, with what it declares.
+pub(crate) struct ServerTool {
+    pub server: Arc<str>,
+    /// The server's own name for it.
+    pub name: String,
+    /// `<prefix>--<name>`, which is what a recipe calls it.
+    pub full_name: String,
+    pub is_send: bool,
+    /// The operator trusts it with private words.
+    is_private: bool,
+    /// It says that it changes nothing and reaches nothing outside its server.
+    is_harmless: bool,
+    /// The arguments that its schema declares for naming a channel, and for naming a person.
+    channel_arguments: BTreeSet<String>,
+    person_arguments: BTreeSet<String>,
+}
+
+/// What a call would do, seen from the audience that makes it.
+pub(crate) struct CallReach {
+    /// Where it posts, if it is a send to one channel that the host knows.
+    pub posts_in: Option<ChannelRef>,
+    /// Whether it is a send to a person with whom the host knows no channel, and so to nobody in this conversation.
+    pub is_to_stranger: bool,
+    /// Whether it could carry the audience's words out.
+    pub leaves: bool,
+}
+
+impl ServerTool {
+    pub fn new(config: &ServerConfig, tool: &Tool) -> Self {
+        let full_name = format!("{}--{}", config.tool_prefix, tool.name);
+        let schema = json_value(&tool.input_schema);
+        let properties = || schema["properties"].as_object().into_iter().flatten();
+        let declared = || properties().filter(|(_, schema)| schema["type"] != "boolean").map(|(name, _)| name);
+        let hints = tool.annotations.as_ref().map(|hints| (hints.read_only_hint, hints.open_world_hint));
+        Self {
+            server: config.spec.id.as_str().into(),
+            name: tool.name.clone(),
+            is_send: prose_routing::is_send_tool(&full_name),
+            full_name,
+            is_private: any_matches(&config.private_tools, &tool.name),
+            is_harmless: hints == Some((Some(true), Some(false))),
+            channel_arguments: declared().filter(|name| names_a_channel(name)).cloned().collect(),
+            person_arguments: declared().filter(|name| names_a_person(name)).cloned().collect(),
+        }
+    }
+
+    /// The host knows a send tool's arguments whether or not its schema lists them, if it lists none of their kind.
+    fn reads_argument(&self, name: &str) -> bool {
+        let declares_none = self.channel_arguments.is_empty() && self.person_arguments.is_empty();
+        let is_usual = if self.name == "send_dm" { name == "userId" } else { name == "channelId" };
+        self.channel_arguments.contains(name)
+            || self.person_arguments.contains(name)
+            || self.is_send && declares_none && is_usual
+    }
+}
+
+impl Servers {
+    /// An error refuses the call, and is for the agent.
+    pub fn reach_of(
+        &self,
+        tool: &ServerTool,
+        arguments: &RawValue,
+        caller: &Permissions,
+        audience: &Audience,
+    ) -> Result<CallReach, String> {
+        let state = self.state.lock();
+        let rules = AudienceRules { registry: &state.registry, config: caller.root() };
+        let arguments = json_value(arguments);
+        let call = Call { tool, arguments: arguments.as_object().ok_or("Its arguments are not an object.")?, rules };
+        let posts_in = call.posts_in();
+        if let Some(home) = caller.home().filter(|&home| tool.is_send && posts_in.as_ref() != Some(home)) {
+            return Err(format!("This conversation posts only with channelId {:?}.", home.channel));
+        }
+        if !tool.is_send {
+            call.check_reading(audience)?;
+        }
+        let is_free = !audience.is_private() || tool.is_private || tool.is_harmless && !tool.is_send;
+        Ok(CallReach {
+            is_to_stranger: tool.is_send
+                && posts_in.is_none()
+                && call.addressees().all(|(name, _)| names_a_person(name))
+                && call.addressees().next().is_some(),
+            leaves: !is_free && !call.stays_within(audience),
+            posts_in,
+        })
+    }
+}
+
+struct Call<'a> {
+    tool: &'a ServerTool,
+    arguments: &'a Map<String, Value>,
+    rules: AudienceRules<'a>,
+}
+
+impl Call<'_> {
+    /// Refuses a call that could read another audience's channel.
+    fn check_reading(&self, audience: &Audience) -> Result<(), String> {
+        let server = &self.tool.server;
+        let mut names = Vec::new();
+        for (name, value) in self.arguments {
+            possible_names(value, names_a_channel(name), &mut names);
+        }
+        let mut named = names.iter().flat_map(|name| self.rules.registry.named_by(server, name));
+        if named.any(|id| !audience.reads(&self.rules.of_channel(&id))) {
+            return Err("This call names a private channel, which can be read only from there. It did not run.".into());
+        }
+        let is_given = |name: &String| self.arguments.get(name).is_some_and(|value| self.is_one_of_its_channels(value));
+        if let Some(name) = self.tool.channel_arguments.first()
+            && !self.tool.is_private
+            && !self.tool.channel_arguments.iter().any(is_given)
+            && self.rules.has_private_channels(server)
+        {
+            return Err(format!("This call did not run. Give {name}, since it could otherwise read private channels."));
+        }
+        Ok(())
+    }
+
+    /// A wildcard or an empty value may mean every channel. Any other may be a thread, which servers do not register.
+    fn is_one_of_its_channels(&self, value: &Value) -> bool {
+        let values = texts(value);
+        !values.is_empty() && values.iter().all(|text| !text.contains(['*', '%']) && !text.eq_ignore_ascii_case("all"))
+    }
+
+    /// The arguments that say where or to whom the call goes.
+    fn addressees(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.arguments
+            .iter()
+            .filter(|(name, value)| (names_a_channel(name) || names_a_person(name)) && !value.is_null())
+    }
+
+    /// Every channel that one such argument could mean. `None` if some part of it is unknown to the host.
+    fn channels_meant(&self, name: &str, value: &Value) -> Option<Vec<ChannelRef>> {
+        let (registry, server) = (self.rules.registry, &*self.tool.server);
+        let mut meant = Vec::new();
+        for text in texts(value) {
+            let exact = ChannelRef::new(server, text.as_str());
+            let found = if !names_a_channel(name) {
+                registry.direct_with(server, &text)
+            } else if registry.get(&exact).is_some() {
+                vec![exact]
+            } else {
+                registry.named_by(server, &text)
+            };
+            if found.is_empty() {
+                return None;
+            }
+            meant.extend(found);
+        }
+        Some(meant).filter(|meant| !meant.is_empty())
+    }
+
+    fn posts_in(&self) -> Option<ChannelRef> {
+        let mut meant = BTreeSet::new();
+        for (name, value) in self.addressees().filter(|_| self.tool.is_send) {
+            meant.extend(self.channels_meant(name, value)?);
+        }
+        let is_read = self.addressees().any(|(name, _)| self.tool.reads_argument(name));
+        meant.pop_first().filter(|_| meant.is_empty() && is_read)
+    }
+
+    /// Whether it names the audience's own channel or person, in an argument that the tool reads, and nothing else.
+    fn stays_within(&self, audience: &Audience) -> bool {
+        let is_own = |(name, value): (&String, &Value)| {
+            let meant = self.channels_meant(name, value);
+            meant.is_some_and(|meant| meant.iter().all(|id| self.rules.of_channel(id) == *audience))
+        };
+        self.addressees().any(|(name, _)| self.tool.reads_argument(name)) && self.addressees().all(is_own)
+    }
+}
+
+fn names_a_channel(argument: &str) -> bool {
+    let name = argument.to_ascii_lowercase().replace(['_', '-'], "");
+    let stem = ["ids", "id", "names", "name", "s"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
+    stem.ends_with("channel") || ["chat", "room", "conversation", "stream"].contains(&stem)
+}
+
+fn names_a_person(argument: &str) -> bool {
+    let name = argument.to_ascii_lowercase().replace(['_', '-'], "");
+    let stem = ["ids", "id", "names", "name", "s"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
+    ["user", "recipient", "member", "to"].contains(&stem)
+}
+
+/// The strings and numbers of a value or a list, unless they are blank.
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if text.trim().is_empty() => Vec::new(),
+        Value::String(text) => vec![text.trim().to_owned()],
+        Value::Number(number) => vec![number.to_string()],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Everything in a value that could name a channel. An id may also be part of a link, a mention or a list.
+fn possible_names(value: &Value, is_channel: bool, names: &mut Vec<String>) {
+    match value {
+        Value::String(text) => {
+            names.push(text.trim().to_owned());
+            let is_compound = is_channel || text.contains("://") || text.contains("<#") || text.contains("in:");
+            if is_compound {
+                let parts = text.split(|c: char| c.is_whitespace() || "/,;?&=<>".contains(c));
+                names.extend(parts.map(|part| part.trim_start_matches("in:").trim_start_matches('#').to_owned()));
+            }
+        }
+        Value::Number(number) if is_channel => names.push(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| possible_names(item, is_channel, names)),
+        Value::Object(members) => {
+            for (name, member) in members {
+                possible_names(member, is_channel || names_a_channel(name), names);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,18 @@
+//! What a host is to run, as plain data that can be compared.
+
+mod agent;
+mod audiences;
+mod host;
+mod permissions;
+mod server;
+mod tools;
+mod wake;
+
+pub use self::agent::{AgentConfig, ContextBudget, Limits, Subconscious};
+pub use self::audiences::Audiences;
+pub use self::host::HostSpec;
+pub(crate) use self::permissions::Permissions;
+pub use self::server::ServerConfig;
+pub use self::tools::ToolFilter;
+pub(crate) use self::tools::any_matches;
+pub use self::wake::{Behavior, Conditions, Filter, LONGEST_DEBOUNCE, Pattern, Rule, Rules, Scope};

@@ -1,0 +1,186 @@
+//! Every record that is kept beside messages, the log and finished turns.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use channel_registry::{ChannelRef, Decision, Known};
+use jiff::Timestamp;
+use mcpl_proto::Author;
+use prose_routing::{Draft, Lock, Router, TurnRow};
+use serde::{Deserialize, Serialize};
+
+use super::{Act, Format, OpenStream, Record, Row, TurnState, from_json};
+use crate::store::Body;
+use crate::types::{Audience, ConversationId, Destination, MessageId, OpenedBy, RowId, Wait, encode};
+
+/// Stores each type as its JSON, under a prefix and a type of key.
+macro_rules! records {
+    ($($record:ty => $prefix:literal $key:ty;)*) => {$(
+        impl Format for $record {
+            fn to_body(&self) -> Body {
+                encode(self).into()
+            }
+
+            fn from_body(body: &Body) -> Result<Self, String> {
+                from_json(&body.json)
+            }
+        }
+
+        impl Record for $record {
+            const PREFIX: &str = $prefix;
+            type Key = $key;
+        }
+    )*};
+}
+
+// The host's. A `String` key is an agent's name.
+records! {
+    Decision => "channel:" ChannelRef;
+    Known => "known:" ChannelRef;
+    Incarnation => "incarnation:" String;
+    Spent => "spent:" String;
+    ToolState => "tool-state:" (Arc<str>, Audience);
+    ModuleValue => "module:" (String, String);
+}
+
+// Each agent's.
+records! {
+    TurnCount => "turns:" ();
+    LastTurn => "last-turn:" ();
+    Rest => "rest:" ();
+    Lock<Destination> => "lock:" ();
+    Learned => "learned:" String;
+    Window => "window:" Audience;
+    Missed => "missed:" Audience;
+    Draft<Destination> => "draft:" (Audience, String);
+    ConversationState => "conversation:" ConversationId;
+    Question => "question:" ConversationId;
+}
+
+// A running turn's.
+records! {
+    TurnState => "turn:" ConversationId;
+    TurnRow<Destination> => "turn-ledger:" (ConversationId, String);
+    OpenStream => "turn-stream:" (ConversationId, String);
+}
+
+/// A row of a running turn's branch, under its position as eight digits.
+impl Record for Row {
+    const PREFIX: &str = "turn-row:";
+    type Key = (ConversationId, String);
+}
+
+/// The key that owns the history and state behind an agent's name, once that agent has been replaced.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Incarnation(pub Arc<str>);
+
+/// How much of its daily budget an agent has used.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Spent {
+    pub tokens: u64,
+    /// The midnight that ends the day.
+    pub until: Timestamp,
+}
+
+/// The latest state that a server's tools returned to one audience.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ToolState {
+    pub checkpoint: Option<String>,
+    /// The server's JSON, as text.
+    pub data: Option<String>,
+}
+
+/// A module's JSON, as text, under the module's name and its own key.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ModuleValue(pub String);
+
+/// How many turns an agent has begun.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TurnCount(pub u64);
+
+/// What an unstick retries.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct LastTurn {
+    pub conversation: ConversationId,
+    pub opened_by: OpenedBy,
+    pub wakes: Vec<MessageId>,
+}
+
+/// A sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rest {
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+/// What refusals have shown of the model whose id is the key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Learned {
+    /// When `is_text_only` and `most_tokens` lapse, since the model behind an id can change.
+    pub until: Timestamp,
+    pub is_text_only: bool,
+    /// The largest request that it took, by the host's estimate, once it had refused a larger one.
+    pub most_tokens: Option<usize>,
+    /// Reasoning from up to this time is not sent.
+    pub refuses_reasoning_until: Option<Timestamp>,
+}
+
+/// Which part of an audience's log a request shows, and what stands for the rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Window {
+    pub summary: String,
+    /// The last row that the summary covers. Any between this and `shown_after` are summarised later.
+    pub summarised_through: RowId,
+    pub shown_after: RowId,
+    /// The log's last row when the window last moved. What the agent had been told by then may have gone.
+    pub moved_at: RowId,
+    /// Whether part of the summary was lost for good.
+    pub is_incomplete: bool,
+    /// Whether the provider refuses requests that hold the summary.
+    pub is_withheld: bool,
+}
+
+/// How many messages an audience will never be shown, since the agent was last told.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Missed(pub usize);
+
+/// What a conversation carries from turn to turn beside its history. It is not stored while it is the default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ConversationState {
+    /// Routing's counts and latest bounce. Its drafts, lock and what it has told are kept elsewhere.
+    pub router: Router<Destination>,
+    /// Turns in a row that only the agent brought about.
+    pub unprompted_turns: u32,
+    /// For each wake, how many turns on it began and never ended.
+    pub unended_turns: BTreeMap<MessageId, u8>,
+    /// A private conversation's own sleep.
+    pub rest: Option<Rest>,
+    /// The tools and destinations to which somebody here has said `always`.
+    pub always_allowed: BTreeSet<String>,
+    /// The newest message whose author has been shown that the answer is late.
+    pub delayed_through: MessageId,
+    /// The newest message whose author has been shown that no answer is coming.
+    pub failed_through: MessageId,
+    /// The channels in which the host has posted that it cannot answer, since the last turn that ended well.
+    pub apologised_in: BTreeSet<ChannelRef>,
+    /// What the scheduler last explained, for whoever reads the store.
+    pub waits: Vec<(Wait, Vec<MessageId>)>,
+}
+
+/// The host's request for a yes, which has been delivered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub acts: Vec<Act>,
+    /// Whose answer counts.
+    pub person: Author,
+    pub delivered_at: Timestamp,
+}
+
+impl ConversationState {
+    pub fn write(&self, agent: &Arc<str>, conversation: &ConversationId) -> crate::store::Write {
+        super::put(agent, conversation, Some(self).filter(|state| **state != Self::default()))
+    }
+}

@@ -1,0 +1,46 @@
+//! The records of finished turns in memory.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::store::{MessageId, Turns};
+
+#[derive(Clone, Default)]
+pub(super) struct TurnRecords {
+    /// A turn's number is its place plus one.
+    records: Vec<String>,
+    by_agent: HashMap<Arc<str>, BTreeSet<i64>>,
+    by_message: HashMap<MessageId, BTreeSet<i64>>,
+    by_post: HashMap<String, BTreeSet<i64>>,
+}
+
+impl TurnRecords {
+    pub fn add(&mut self, agent: Arc<str>, record: String, messages: Vec<MessageId>, posts: Vec<String>) {
+        self.records.push(record);
+        let number = self.records.len() as i64;
+        self.by_agent.entry(agent).or_default().insert(number);
+        for message in messages {
+            self.by_message.entry(message).or_default().insert(number);
+        }
+        for post in posts {
+            self.by_post.entry(post).or_default().insert(number);
+        }
+    }
+
+    pub fn newest(&self, which: Turns<'_>, limit: u32) -> Vec<(i64, String)> {
+        let (listed, range) = match which {
+            Turns::Numbered(_, range) if range.is_empty() => return Vec::new(),
+            Turns::Numbered(None, range) => {
+                return self.last_of(range.start.max(1)..range.end.min(self.records.len() as i64 + 1), limit);
+            }
+            Turns::Numbered(Some(agent), range) => (self.by_agent.get(agent), range),
+            Turns::OfMessage(id) => (self.by_message.get(&id), 0..i64::MAX),
+            Turns::OfPost(id) => (self.by_post.get(id), 0..i64::MAX),
+        };
+        listed.map(|numbers| self.last_of(numbers.range(range).copied(), limit)).unwrap_or_default()
+    }
+
+    fn last_of(&self, numbers: impl DoubleEndedIterator<Item = i64>, limit: u32) -> Vec<(i64, String)> {
+        numbers.rev().take(limit as usize).map(|number| (number, self.records[number as usize - 1].clone())).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! The thread that owns the connection, and does all the jobs that are waiting in one transaction.
+
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::oneshot;
+
+use super::directory::FileWatch;
+use super::tables::Tables;
+use super::{StoreError, Stored, unavailable};
+
+/// The log is copied back this often, once the replies have gone. It then starts over, and a sync that overwrites a
+/// file is quicker than one that extends it.
+const COMMITS_PER_CHECKPOINT: u32 = 100;
+
+/// SQLite's own checkpoint holds up the commit that it follows, so it is left for floods: a log of 32 MB. On macOS,
+/// only `fullfsync` gets a write past the drive's cache. The closing read makes SQLite create its log.
+const SETTINGS: &str = "
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 40000000;
+    SELECT count(*) FROM sqlite_schema";
+
+/// Dropping it waits for the jobs that are queued. Callers bound the queue by awaiting their work.
+pub(super) struct Worker {
+    // Dropped first, which ends the thread's loop.
+    jobs: mpsc::Sender<Box<dyn Job>>,
+    _thread: Joined,
+}
+
+struct Joined(Option<JoinHandle<()>>);
+
+trait Job: Send {
+    /// Called again if the transaction is rolled back for another job's sake.
+    fn run(&mut self, tables: &mut Tables) -> rusqlite::Result<()>;
+
+    fn reply(self: Box<Self>, fate: Result<(), StoreError>);
+}
+
+struct Work<F, T> {
+    work: F,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T, StoreError>>,
+}
+
+struct Committer {
+    tables: Tables,
+    files: FileWatch,
+    commits_since_checkpoint: u32,
+}
+
+struct Failure {
+    error: StoreError,
+    /// Whether another process has the database locked. Each further attempt would wait for it again.
+    is_locked: bool,
+}
+
+impl Worker {
+    pub fn start(file: &Path) -> Result<Self, StoreError> {
+        let connection = Connection::open(file)?;
+        connection.execute_batch(SETTINGS)?;
+        let files = FileWatch::new(file).map_err(unavailable)?;
+        let committer = Committer { tables: Tables::new(connection), files, commits_since_checkpoint: 0 };
+        let (jobs, queue) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || committer.serve(&queue));
+        Ok(Self { jobs, _thread: Joined(Some(thread.map_err(unavailable)?)) })
+    }
+
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Tables) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Stored<T> {
+        let (reply, result) = oneshot::channel();
+        // If the thread has gone, the reply is dropped with the job and the future says so.
+        let _ = self.jobs.send(Box::new(Work { work, value: None, reply }));
+        Box::pin(async { result.await.unwrap_or_else(|_| Err(unavailable("the store's writer has stopped"))) })
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+impl<F: Fn(&mut Tables) -> rusqlite::Result<T> + Send, T: Send> Job for Work<F, T> {
+    fn run(&mut self, tables: &mut Tables) -> rusqlite::Result<()> {
+        self.value = Some((self.work)(tables)?);
+        Ok(())
+    }
+
+    fn reply(self: Box<Self>, fate: Result<(), StoreError>) {
+        let Self { value, reply, .. } = *self;
+        let _ = reply.send(fate.map(|()| value.expect("a transaction succeeds only once each of its jobs has run")));
+    }
+}
+
+impl Committer {
+    fn serve(mut self, queue: &mpsc::Receiver<Box<dyn Job>>) {
+        while let Ok(first) = queue.recv() {
+            // Taken before any of it runs, so that a steady flow of work cannot put off the commit.
+            self.settle([first].into_iter().chain(queue.try_iter()).collect());
+            if self.commits_since_checkpoint >= COMMITS_PER_CHECKPOINT {
+                self.commits_since_checkpoint = 0;
+                // If this fails, the log grows until a later one works.
+                let _ = self.tables.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+            }
+        }
+    }
+
+    /// A group that fails is rolled back and done again in halves, so that a job fails only by its own fault.
+    /// Savepoints would not be enough: after some errors, a full disk among them, SQLite undoes the whole transaction.
+    fn settle(&mut self, mut group: Vec<Box<dyn Job>>) {
+        let fate = self.attempt(&mut group);
+        if fate.is_err() {
+            self.tables.roll_back();
+        }
+        if group.len() > 1 && fate.as_ref().is_err_and(|failure| !failure.is_locked) {
+            let later = group.split_off(group.len() / 2);
+            self.settle(group);
+            self.settle(later);
+            return;
+        }
+        let fate = fate.map_err(|failure| failure.error);
+        group.into_iter().for_each(|job| job.reply(fate.clone()));
+    }
+
+    fn attempt(&mut self, group: &mut [Box<dyn Job>]) -> Result<(), Failure> {
+        let changes = self.tables.connection.total_changes();
+        self.tables.begin()?;
+        group.iter_mut().try_for_each(|job| job.run(&mut self.tables))?;
+        let has_written = self.tables.connection.total_changes() != changes;
+        if has_written {
+            self.files.check().map_err(|error| Failure { error, is_locked: false })?;
+        }
+        self.tables.commit().map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::SystemIoFailure) => {
+                Failure { error: StoreError::OutcomeUnknown(error.to_string()), is_locked: false }
+            }
+            _ => error.into(),
+        })?;
+        self.commits_since_checkpoint += u32::from(has_written);
+        Ok(())
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self { is_locked: error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy), error: error.into() }
+    }
+}

@@ -1,0 +1,271 @@
+//! One turn: rounds of a response and its tool calls.
+//!
+//! A turn knows nothing of the agent or the conversation that runs it. It is lent a [`Role`], the agent's
+//! [`Resources`] and an [`Inbox`], and is made of a journal, its speech, and its calls.
+
+mod consent;
+mod ending;
+mod inbox;
+mod journal;
+mod live;
+mod memory;
+mod opening;
+mod reading;
+mod request;
+mod resources;
+mod response;
+mod speech;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpl_proto::Phase;
+use prose_routing::LocusRule;
+use tokio::time::timeout_at;
+
+pub(crate) use self::ending::{Ended, Outcome};
+pub(crate) use self::inbox::Inbox;
+use self::journal::Journal;
+pub(crate) use self::memory::Memory;
+pub(crate) use self::opening::{Logs, Setting};
+use self::reading::Reading;
+use self::request::Asking;
+pub(crate) use self::resources::{Resources, Role};
+use self::response::Response;
+use self::speech::Speech;
+use self::tools::{Calls, Repeats, Toolset};
+use crate::extension::Writing;
+use crate::model::{Entry, Failure, Priority, Probe, Stop};
+use crate::servers::gate::{EarlySpeech, Lifecycle};
+use crate::store::StoreError;
+use crate::store::format::{End, RowKind};
+use crate::types::{Trace, Venue, notice};
+
+/// How long after the start a turn waits for servers to list their tools.
+const SERVER_PATIENCE: Duration = Duration::from_secs(2);
+/// A turn that the host keeps dying in, with no response in between, fails at the restart after this many.
+const MOST_RESTARTS: u32 = 3;
+
+pub(crate) struct Turn {
+    journal: Journal,
+    speech: Speech,
+    reading: Reading,
+    role: Arc<Role>,
+    /// The right to test a model that is down, if the turn was let in for that.
+    probe: Option<Probe>,
+    repeats: Repeats,
+    /// Whether the latest round called a server's tool, and an empty response has yet to be asked again.
+    may_ask_again: Option<bool>,
+}
+
+/// Why a turn ended before it had run its course.
+#[derive(Debug, thiserror::Error)]
+enum Broken {
+    #[error(transparent)]
+    Asking(#[from] Failure),
+    #[error("the host restarted too often during it")]
+    Restarts,
+}
+
+impl From<StoreError> for Broken {
+    fn from(error: StoreError) -> Self {
+        Failure::Store(error.to_string()).into()
+    }
+}
+
+impl Turn {
+    pub fn id(&self) -> &str {
+        &self.journal.state.turn_id
+    }
+
+    pub async fn run(mut self) -> Ended {
+        let result = match self.journal.state.end {
+            Some(end) => Ok(end),
+            None => self.converse().await,
+        };
+        self.finish(result).await
+    }
+
+    /// Finishes a turn that a stop or a crash cut short. Nothing that may have happened is done again.
+    pub async fn resume(mut self) -> Ended {
+        let toolset = self.role.toolset(&self.journal.resources);
+        tools::close_open_calls(&mut self.journal, &toolset);
+        self.journal.recover();
+        self.speech.speak(&mut self.journal).await;
+        let state = &mut self.journal.state;
+        state.restarts += 1;
+        if state.end.is_none() && state.restarts > MOST_RESTARTS {
+            return self.finish(Err(Broken::Restarts)).await;
+        }
+        if state.end.is_none() && self.journal.is_run() {
+            // Its caller went with the last run of the host.
+            return self.finish(Err(Failure::Halted.into())).await;
+        }
+        if self.journal.state.end.is_none() {
+            self.journal.notify(notice::turn_resumed());
+        }
+        self.journal.flush_notices();
+        // The count of restarts must outlast the next one. A disk that fails here fails the turn's next commit too.
+        let _ = self.journal.commit().await;
+        self.run().await
+    }
+
+    async fn converse(&mut self) -> Result<End, Broken> {
+        let resources = self.journal.resources.clone();
+        let conversation_id = self.role.permissions.name().to_owned();
+        resources.runtime.trace(Trace::InferenceStarted { conversation_id, turn_id: self.id().to_owned() });
+        self.follow_locus();
+        let started = resources.servers.started(|server| self.role.permissions.may_use(server));
+        let _ = timeout_at(resources.runtime.started + SERVER_PATIENCE, started).await;
+        let toolset = self.role.toolset(&resources);
+        self.journal.view.prepare(&toolset.framing);
+        live::await_open(&self.journal).await;
+        self.reading.read_opening(&mut self.journal).await;
+
+        let mut lifecycle = Lifecycle::start(&self.journal.outlet, self.id(), self.journal.state.routing.id());
+        let result = self.rounds(&toolset).await;
+        let phase = match &result {
+            Ok(_) => Phase::Completed,
+            Err(Broken::Asking(Failure::Halted)) => Phase::Aborted,
+            Err(_) => Phase::Failed,
+        };
+        lifecycle.ends_as(phase, self.journal.state.usage);
+        result
+    }
+
+    async fn rounds(&mut self, toolset: &Arc<Toolset>) -> Result<End, Broken> {
+        loop {
+            consent::perform_agreed(&mut self.calls(toolset)).await?;
+            self.follow_locus();
+            let response = self.ask(toolset).await?;
+            if response.stop == Stop::Refused && self.journal.state.rewinds < self.role.permissions.config().max_rewinds
+            {
+                self.rewind_refusal();
+                continue;
+            }
+            self.round(response, toolset).await?;
+            if let Some(end) = self.journal.state.end {
+                return Ok(end);
+            }
+            let budget = self.journal.resources.history.budget(&self.role.permissions, &toolset.framing);
+            self.journal.view.summarise_ahead(&self.role.summariser, budget);
+            self.journal.commit().await?;
+            self.reading.refresh(&self.journal).await?;
+            // What has come belongs to the next turn, and would be closed unanswered with this one.
+            if self.journal.outlet.stop.is_ordered() {
+                return Err(Failure::Halted.into());
+            }
+            self.reading.read_news(&mut self.journal);
+        }
+    }
+
+    async fn ask(&mut self, toolset: &Arc<Toolset>) -> Result<Response, Failure> {
+        let priority = self.priority();
+        let stop = self.journal.outlet.stop.clone();
+        let mut asking = Asking { journal: &mut self.journal, reading: &mut self.reading, role: &self.role, toolset };
+        // Before it takes a slot, since this may wait for a summary.
+        asking.fit(&toolset.framing).await?;
+        self.role.models.ask(&mut asking, priority, self.probe.take(), &stop).await
+    }
+
+    async fn round(&mut self, response: Response, toolset: &Toolset) -> Result<(), StoreError> {
+        let is_asked_again = self.is_worth_asking_again(&response);
+        let Response { blocks, prefix, pieces, live, calls, stop, .. } = response;
+        self.journal.state.has_live_speech = live.iter().any(EarlySpeech::has_streamed);
+        self.speech.expect(live);
+        if !blocks.is_empty() {
+            self.journal.append(RowKind::Response { prefix }, Entry::Assistant(blocks));
+        }
+        self.journal.count_round();
+        let is_final = calls.is_empty() && stop != Stop::Paused && !is_asked_again;
+        if is_asked_again {
+            self.journal.notify(notice::nothing_said_yet());
+        }
+        let most_rounds = self.role.permissions.config().limits.tool_rounds;
+        if is_final {
+            self.end_with(&stop, pieces.is_empty());
+        } else if self.journal.state.rounds >= most_rounds {
+            self.journal.end(End::CutOff);
+            self.journal.notify(notice::tool_round_limit(most_rounds));
+        }
+        let has_server_call = calls.iter().any(|call| toolset.is_servers(&call.name));
+        self.may_ask_again = self.may_ask_again.filter(|_| !is_asked_again).map(|_| has_server_call);
+
+        let named =
+            calls.iter().map(|call| prose_routing::Call { name: &call.name, is_send: toolset.is_send(&call.name) });
+        let is_private = self.journal.route(|routing| routing.begin_round(pieces, named, is_final));
+        if is_private {
+            self.speech.withdraw_live(&mut self.journal);
+        }
+        if stop != Stop::Refused {
+            self.journal.show_writing(if is_private { Writing::Discarded } else { Writing::Finished });
+        }
+        self.speech.speak(&mut self.journal).await;
+        let mut repeats = std::mem::take(&mut self.repeats);
+        let stored = self.calls(toolset).run_all(calls, &mut repeats).await;
+        self.repeats = repeats;
+        self.journal.route(|routing| routing.end_round());
+        self.speech.speak(&mut self.journal).await;
+        self.speech.withdraw_live(&mut self.journal);
+        self.journal.flush_notices();
+        stored
+    }
+
+    /// Some models fall silent after a tool's result, which would leave whoever asked with nothing.
+    fn is_worth_asking_again(&self, response: &Response) -> bool {
+        let state = &self.journal.state;
+        self.may_ask_again == Some(true)
+            && response.is_blank
+            && response.stop == Stop::Complete
+            && state.opened_by.origin().is_addressed()
+            && state.routing.ledger().is_empty()
+    }
+
+    fn end_with(&mut self, stop: &Stop, is_wordless: bool) {
+        self.journal.end(if *stop == Stop::Complete { End::Reply } else { End::CutOff });
+        match stop {
+            Stop::Refused => self.journal.notify(notice::response_refused()),
+            Stop::Truncated if is_wordless => {
+                tracing::warn!(agent = %self.role.permissions.name(),
+                    "the model used up maxTokens before it had said anything. Raise maxTokens, or have it think less");
+                self.journal.notify(notice::cut_off_before_any_word());
+            }
+            Stop::Truncated => self.journal.notify(notice::reply_cut_off()),
+            _ => {}
+        }
+    }
+
+    /// Sets aside what the provider may have objected to, before the same turn asks again.
+    fn rewind_refusal(&mut self) {
+        let state = &mut self.journal.state;
+        state.rewinds += 1;
+        let is_timers = state.opened_by.origin().reason.is_timer() && state.own.len() <= 1;
+        if is_timers && self.role.permissions.config().locus_rule == LocusRule::Delivery {
+            // What the timer was set for may be in the exchange that goes. A channel that the agent opened stays.
+            self.journal.route(|routing| routing.clear_locus());
+        }
+        let posted = self.journal.route(|routing| routing.if_rewound());
+        self.journal.rewind(Some(posted.into()));
+        self.reading.give_context_again(&mut self.journal);
+        self.journal.flush_notices();
+    }
+
+    fn calls<'a>(&'a mut self, toolset: &'a Toolset) -> Calls<'a> {
+        Calls { journal: &mut self.journal, speech: &mut self.speech, toolset }
+    }
+
+    fn follow_locus(&mut self) {
+        let message = self.reading.latest_message(&self.journal);
+        self.speech.follow_locus(&mut self.journal, message.as_ref());
+    }
+
+    fn priority(&self) -> Priority {
+        let origin = self.journal.state.opened_by.origin();
+        let is_voice = origin.reply_to.as_ref().is_some_and(|to| self.journal.resources.servers.is_voice(&to.channel));
+        let is_operators = matches!(self.journal.outlet.conversation.venue, Venue::Module(_));
+        if is_voice || is_operators { Priority::Urgent } else { Priority::Ordinary }
+    }
+}

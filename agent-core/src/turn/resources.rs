@@ -1,0 +1,91 @@
+//! What an agent lends to each of its turns.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use prose_routing::{Mode, Settings, Speaker};
+
+use super::Memory;
+use super::tools::Toolset;
+use crate::attention::{Attention, QueueAccess};
+use crate::extension::{AgentAccess, AnyTool, Modules};
+use crate::history::{History, Summariser};
+use crate::model::Models;
+use crate::servers::Servers;
+use crate::spec::Permissions;
+use crate::store::{Write, format};
+use crate::types::{Audience, ConversationId, Message, Runtime};
+
+/// What all of an agent's turns and runs share.
+pub(crate) struct Resources {
+    pub runtime: Arc<Runtime>,
+    pub servers: Arc<Servers>,
+    pub modules: Arc<Modules>,
+    pub storage: QueueAccess,
+    pub history: Arc<History>,
+    pub attention: Attention,
+    pub memory: Memory,
+    /// Starts the runs that tools ask for.
+    pub agent: Weak<dyn AgentAccess>,
+}
+
+/// Who takes a turn: an agent, or a run with a configuration of its own.
+pub(crate) struct Role {
+    pub permissions: Permissions,
+    pub models: Models,
+    pub summariser: Summariser,
+    pub is_run: bool,
+    /// If given, all the tools that it has.
+    pub(super) only_tools: Option<Vec<AnyTool>>,
+    toolset: Mutex<Option<Arc<Toolset>>>,
+}
+
+impl Resources {
+    /// The write that puts a message in a conversation's queue.
+    pub fn admit(&self, message: &Message, conversation: &ConversationId) -> Write {
+        Write::Admit(format::admit(message, &self.storage.inbox, conversation.key()))
+    }
+
+    /// The write that leaves a line for the next turn of an audience.
+    pub fn leave_notice(&self, notice: prose_routing::Notice, audience: &Audience) -> Write {
+        let mut message = Message::notice(notice, self.runtime.clock.now());
+        message.cause.audience = audience.clone();
+        self.admit(&message, &ConversationId::background(audience.clone()))
+    }
+}
+
+impl Role {
+    pub fn new(permissions: Permissions, models: Models, summariser: Summariser) -> Self {
+        Self { permissions, models, summariser, is_run: false, only_tools: None, toolset: Mutex::default() }
+    }
+
+    pub fn for_run(self, only_tools: Option<Vec<AnyTool>>) -> Self {
+        Self { is_run: true, only_tools, ..self }
+    }
+
+    /// The tools as they now are. A turn keeps the set that it began with.
+    pub(super) fn toolset(&self, resources: &Resources) -> Arc<Toolset> {
+        let version = resources.servers.tools_version();
+        let mut toolset = self.toolset.lock();
+        toolset.take_if(|toolset| toolset.version != version);
+        toolset.get_or_insert_with(|| Toolset::new(self, resources, version).into()).clone()
+    }
+
+    /// How its speech is routed in a turn of this audience.
+    pub(super) fn settings(&self, audience: &Audience) -> Settings {
+        let config = self.permissions.config();
+        // A private conversation answers where it was asked.
+        let is_unlocked = config.routing == Mode::Locked && audience.is_private();
+        Settings {
+            name: config.name.clone(),
+            mode: if is_unlocked { Mode::Locus } else { config.routing },
+            speaker: if self.is_run { Speaker::Ephemeral } else { Speaker::Resident },
+            lock: config.prose_lock.clone(),
+            locus_rule: config.locus_rule,
+            unprompted_channel: config.unprompted_channel.clone(),
+            auto_continue: config.auto_continue,
+            can_skip: self.permissions.may_call("skip_reply"),
+            think_is_private: config.think_is_private,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The time of day.
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+/// Where the host reads the time of day, for messages and for timers that outlast a restart.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock(Option<(Timestamp, Instant)>);
+
+impl Clock {
+    /// Starts at the system's time and follows tokio's clock, so that a test can pause and advance it. The default
+    /// is the system's clock.
+    pub fn following_tokio() -> Self {
+        Self(Some((Timestamp::now(), Instant::now())))
+    }
+
+    /// The time of day.
+    pub fn now(&self) -> Timestamp {
+        self.0.map_or_else(Timestamp::now, |(time, instant)| later(time, instant.elapsed()))
+    }
+
+    /// The time of day after this wait.
+    pub fn after(&self, wait: std::time::Duration) -> Timestamp {
+        later(self.now(), wait)
+    }
+
+    /// When `time` comes, or now if it has passed.
+    pub fn instant(&self, time: Timestamp) -> Instant {
+        Instant::now() + self.now().duration_until(time).try_into().unwrap_or_default()
+    }
+
+    /// When a wait from `start` to `end` is over. However far the clock has been set back, that is no further off than
+    /// its whole length.
+    pub(crate) fn end_of(&self, start: Timestamp, end: Timestamp) -> Instant {
+        let length = start.duration_until(end).try_into().unwrap_or_default();
+        self.instant(end).min(Instant::now() + length)
+    }
+
+    /// The time of day at `instant`.
+    pub(crate) fn at(&self, instant: Instant) -> Timestamp {
+        self.after(instant.saturating_duration_since(Instant::now()))
+    }
+}
+
+fn later(time: Timestamp, by: std::time::Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,161 @@
+//! What every part of one host shares: its clock, its traces, its tasks, and whether it runs.
+
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::{Clock, Trace, encode};
+
+pub(crate) struct Runtime {
+    pub clock: Clock,
+    pub started: Instant,
+    pub run_state: watch::Sender<RunState>,
+    pub traces: broadcast::Sender<Trace>,
+    /// `None` once the host has ended.
+    tasks: Mutex<Option<JoinSet<()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RunState {
+    Running,
+    /// Since this time.
+    Paused(jiff::Timestamp),
+    Stopping,
+}
+
+/// Tells one turn to end early.
+#[derive(Clone)]
+pub(crate) struct StopSignal {
+    runtime: Arc<Runtime>,
+    orders: watch::Sender<Orders>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Orders {
+    is_interrupted: bool,
+    is_spoken_over: bool,
+}
+
+impl Runtime {
+    pub fn new(clock: Clock) -> Arc<Self> {
+        Arc::new(Self {
+            clock,
+            started: Instant::now(),
+            run_state: watch::Sender::new(RunState::Running),
+            traces: broadcast::Sender::new(1024),
+            tasks: Mutex::new(Some(JoinSet::new())),
+        })
+    }
+
+    pub fn trace(&self, trace: Trace) {
+        tracing::debug!(trace = ?encode(&trace));
+        let _ = self.traces.send(trace);
+    }
+
+    pub fn state(&self) -> RunState {
+        *self.run_state.borrow()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.state() == RunState::Stopping
+    }
+
+    pub async fn stopping(&self) {
+        let _ = self.run_state.subscribe().wait_for(|&state| state == RunState::Stopping).await;
+    }
+
+    /// Runs a task that an orderly stop waits for.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Some(tasks) = &mut *self.tasks.lock() {
+            while tasks.try_join_next().is_some() {}
+            tasks.spawn(task);
+        }
+    }
+
+    /// Runs a task to its end. If it panics, that is reported and it is run again, with the count of its restarts.
+    pub async fn supervise<F: Future<Output = ()>>(&self, task: &str, mut run: impl FnMut(u32) -> F) {
+        let mut restarts = 0;
+        // Boxed, so that the memory of a task that is still waiting to be polled stays small.
+        while AssertUnwindSafe(Box::pin(run(restarts))).catch_unwind().await.is_err() {
+            let pause = Duration::from_secs(1 << restarts.min(6));
+            tracing::error!(
+                "{task} panicked, which is a bug in the host. It is started again in {} s.",
+                pause.as_secs()
+            );
+            self.trace(Trace::TaskRestarted { task: task.to_owned() });
+            if tokio::time::timeout(pause, self.stopping()).await.is_ok() {
+                return;
+            }
+            restarts += 1;
+        }
+    }
+
+    /// Waits until no task is left. They may start others meanwhile.
+    pub async fn tasks_ended(&self) {
+        poll_fn(|context| {
+            if let Some(tasks) = &mut *self.tasks.lock() {
+                while std::task::ready!(tasks.poll_join_next(context)).is_some() {}
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    /// Takes every task, and lets no other start. Dropping the set ends them.
+    pub fn take_tasks(&self) -> JoinSet<()> {
+        self.tasks.lock().take().unwrap_or_default()
+    }
+}
+
+impl StopSignal {
+    pub fn new(runtime: Arc<Runtime>) -> Self {
+        Self { runtime, orders: watch::Sender::default() }
+    }
+
+    /// The operator's order, which also abandons a tool call under way.
+    pub fn interrupt(&self) {
+        self.orders.send_modify(|orders| orders.is_interrupted = true);
+    }
+
+    /// A person has spoken over the agent. A tool call under way may finish.
+    pub fn speak_over(&self) {
+        self.orders.send_modify(|orders| orders.is_spoken_over = true);
+    }
+
+    /// Whether this turn, as against the whole host, has been told to end.
+    pub fn is_ordered(&self) -> bool {
+        self.orders.borrow().ends_turn()
+    }
+
+    /// Whether the turn is to end, by an order or because the host is stopping.
+    pub fn is_halted(&self) -> bool {
+        self.is_ordered() || self.runtime.is_stopping()
+    }
+
+    pub async fn interrupted(&self) {
+        let _ = self.orders.subscribe().wait_for(|orders| orders.is_interrupted).await;
+    }
+
+    pub async fn halted(&self) {
+        let mut orders = self.orders.subscribe();
+        tokio::select! {
+            biased;
+            () = self.runtime.stopping() => {}
+            _ = orders.wait_for(Orders::ends_turn) => {}
+        }
+    }
+}
+
+impl Orders {
+    fn ends_turn(&self) -> bool {
+        self.is_interrupted || self.is_spoken_over
+    }
+}
