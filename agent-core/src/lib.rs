@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
-// A folder imports only those above it.
+// A folder imports only those above it. `.ci/layout` checks that, and takes the order from this list.
 mod types;
 
 pub mod model;
