@@ -5,27 +5,22 @@ use std::time::Duration;
 
 use channel_registry::ChannelRef;
 use parking_lot::Mutex;
-use prose_routing::TurnRow;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Agent;
 use super::conversations::{ConversationHandle, Report};
 use super::signs::{Sign, Signs};
-use crate::attention::{Allowance, Circumstances, Event, Next, Queue, Scheduler, Sleep, Waiting};
+use super::unfinished::UnfinishedTurn;
+use crate::attention::{Circumstances, Event, Next, Queue, Scheduler, Sleep, Waiting};
 use crate::model::Probe;
-use crate::store::format::{self, ConversationState, LastTurn, OpenStream, Row, RunningTurn, TurnState};
+use crate::store::format::{self, ConversationState, LastTurn};
 use crate::store::{RETRY_AFTER, StoreError};
 use crate::turn::{Ended, Inbox, Logs, Role, Setting};
-use crate::types::{
-    Audience, ConversationId, Destination, Follows, Message, MessageId, Reason, RunState, StopSignal, Venue, Wait,
-    notice,
-};
+use crate::types::{Audience, ConversationId, Follows, Message, MessageId, Reason, RunState, StopSignal, Venue, Wait};
 
 /// The host dies this often in turns on one message before that message is parked.
 const MOST_CRASHES: u8 = 2;
-/// How long an unfinished turn waits for its channel after a restart.
-const RESUME_PATIENCE: Duration = Duration::from_secs(600);
-/// For this long after the start, a wait for a channel counts as work still to do.
+/// For this long after the start, a conversation that waits for its channel is not reported as idle.
 const STARTING: Duration = Duration::from_secs(30);
 /// Lets any other conversation have the next probe, in case this one's request is what fails.
 const AFTER_OWN_PROBE: Duration = Duration::from_millis(100);
@@ -38,17 +33,19 @@ pub(super) struct Conversation {
     state: ConversationState,
     /// The state as the store has it, if that is known.
     stored: Option<ConversationState>,
-    unfinished: Option<(RunningTurn, Vec<OpenStream>)>,
+    unfinished: Option<UnfinishedTurn>,
     /// Its own sleep, if it is private.
     sleep: Option<Sleep>,
+    /// How many of the operator's orders to try stuck wakes again it has carried out.
     releases: u64,
+    /// Whether every model was down when its latest turn ended.
     has_probed: bool,
 }
 
 /// What a conversation with nothing to do is waiting for.
-#[derive(Default)]
 struct Idle {
     deadline: Option<Instant>,
+    /// Any of these coming back ends the wait.
     channels: Vec<ChannelRef>,
 }
 
@@ -85,8 +82,8 @@ impl Conversation {
         )?;
         let mut state = state.unwrap_or_default();
         let stored = Some(state.clone());
-        let unfinished = if is_left_over { load_unfinished(&agent, &id).await? } else { None };
-        if let Some((turn, _)) = &unfinished {
+        let unfinished = if is_left_over { UnfinishedTurn::load(resources, &id).await? } else { None };
+        if let Some(UnfinishedTurn { turn, .. }) = &unfinished {
             state.unended_turns.retain(|wake, _| !turn.state.wakes.contains(wake));
         }
         let own = match id.venue {
@@ -121,7 +118,7 @@ impl Conversation {
             health.mark_unchanged();
             let idle = match self.step(seen.releases).await {
                 Ok(true) => continue,
-                Ok(false) => self.settle(),
+                Ok(false) => self.prepare_to_wait(),
                 Err(error) => {
                     tracing::error!(agent = %self.agent.name(), "the store failed, so a conversation waits: {error}");
                     Idle { deadline: Some(Instant::now() + RETRY_AFTER), channels: Vec::new() }
@@ -129,7 +126,7 @@ impl Conversation {
             };
             let has_work = idle.deadline.is_some()
                 || self.unfinished.is_some()
-                || self.with_scheduler(|queue, _| queue.all().any(Waiting::wakes));
+                || self.with_scheduler(|scheduler, _| scheduler.all().any(Waiting::wakes));
             if !has_work && self.agent.conversations.unload(&self.id, seen.notifications) {
                 return;
             }
@@ -176,7 +173,7 @@ impl Conversation {
         let place = self.id.venue.destination();
         let is_urgent = matches!(self.id.venue, Venue::Module(_))
             || place.is_some_and(|to| resources.servers.is_voice(&to.channel));
-        let _room =
+        let _open_turn =
             if is_urgent { None } else { self.agent.conversations.open_turns.clone().acquire_owned().await.ok() };
         let logs = Logs::load(&resources, &self.id.audience).await?;
         self.inbox.read_backlog(&logs, &resources, self.agent.config()).await?;
@@ -203,10 +200,11 @@ impl Conversation {
         wakes.iter().for_each(|id| *self.state.unended_turns.entry(*id).or_default() += 1);
         self.state.waits.clear();
         self.store_state();
-        // Only a wake that the last run left behind can be one that kills the host, so only that waits for the disk.
-        if self.with_scheduler(|queue, _| {
-            wakes.iter().any(|&id| queue.get(id).is_some_and(|waiting| waiting.is_left_over))
-        }) {
+        let is_left_over = self.with_scheduler(|scheduler, _| {
+            wakes.iter().any(|&id| scheduler.get(id).is_some_and(|waiting| waiting.is_left_over))
+        });
+        // A wake from before the start may be what killed the host, so its count must be on disk before its turn.
+        if is_left_over {
             let stored = self.agent.resources.storage.writer.flush().await;
             stored.inspect_err(|_| self.state.unended_turns.clone_from(&before))?;
         }
@@ -229,24 +227,18 @@ impl Conversation {
             return Ok(false);
         }
         let logs = Logs::load(&resources, &self.id.audience).await?;
-        let Some((running, streams)) = self.unfinished.take() else { return Ok(true) };
+        let Some(UnfinishedTurn { turn, streams }) = self.unfinished.take() else { return Ok(true) };
         self.store_state();
         let stop = StopSignal::new(resources.runtime.clone());
-        let turn = self.setting(logs, stop.clone(), None).reopen(running, streams);
+        let turn = self.setting(logs, stop.clone(), None).reopen(turn, streams);
         self.report(Some((turn.id().to_owned(), stop)), None);
         let ended = Box::pin(turn.resume()).await;
         self.conclude(ended);
         Ok(true)
     }
 
-    /// The channel that the unfinished turn would speak in, while that is away.
-    fn awaited_by_unfinished(&self) -> Option<ChannelRef> {
-        let (RunningTurn { state, .. }, _) = self.unfinished.as_ref()?;
-        let resources = &self.agent.resources;
-        let has_more_to_say = state.end.is_none() || state.routing.has_unposted() || !state.held.is_empty();
-        let to = state.routing.default_destination().filter(|_| has_more_to_say)?;
-        (resources.servers.is_away(&to.channel) && resources.runtime.started.elapsed() < RESUME_PATIENCE)
-            .then(|| to.channel.clone())
+    fn awaited_by_unfinished(&self) -> Option<(ChannelRef, Instant)> {
+        self.unfinished.as_ref()?.awaited_channel(&self.agent.resources)
     }
 
     fn conclude(&mut self, Ended { state, unanswered, .. }: Ended) {
@@ -290,14 +282,13 @@ impl Conversation {
     }
 
     /// Stores why each wake waits, shows those who asked that their answer is late, and says what to wait for.
-    fn settle(&mut self) -> Idle {
-        let resources = self.agent.resources.clone();
-        let (explained, deadline) = self.with_scheduler(|queue, circumstances| {
-            let explain = |waiting: &Waiting| Some((queue.explain(waiting.id, circumstances)?, waiting.clone()));
-            (queue.all().filter_map(explain).collect::<Vec<_>>(), queue.deadline(circumstances))
+    fn prepare_to_wait(&mut self) -> Idle {
+        let (explained, deadline) = self.with_scheduler(|scheduler, circumstances| {
+            let explain = |waiting: &Waiting| Some((scheduler.explain(waiting.id, circumstances)?, waiting.clone()));
+            (scheduler.all().filter_map(explain).collect::<Vec<_>>(), scheduler.deadline(circumstances))
         });
-        let mut idle = Idle { deadline, channels: self.awaited_by_unfinished().into_iter().collect() };
-        let mut deadlines = Vec::from_iter(idle.channels.first().map(|_| resources.runtime.started + RESUME_PATIENCE));
+        let (awaited, gives_up_at) = self.awaited_by_unfinished().unzip();
+        let mut channels = Vec::from_iter(awaited);
         self.state.waits.clear();
         for (wait, waiting) in &explained {
             match self.state.waits.iter_mut().find(|(known, _)| known == wait) {
@@ -306,31 +297,35 @@ impl Conversation {
             }
             // Its turn, or else its sign, is due as soon as the channel is back.
             let channel = waiting.opened_by.origin().reply_to.as_ref().map(|to| &to.channel);
-            idle.channels.extend(channel.filter(|channel| resources.servers.is_away(channel)).cloned());
+            channels.extend(channel.filter(|channel| self.agent.resources.servers.is_away(channel)).cloned());
         }
-        for (wait, _) in &self.state.waits {
-            deadlines.extend(match wait {
-                Wait::Asleep { .. } => self.current_sleep().map(|sleep| sleep.ends),
-                Wait::OverBudget { until } => Some(resources.runtime.clock.instant(*until)),
-                Wait::Outage { .. } => {
-                    let next_probe =
-                        self.agent.role.models.outage().map_or(Some(Instant::now()), |outage| outage.next_probe);
-                    next_probe.map(|at| if self.has_probed { at + AFTER_OWN_PROBE } else { at })
-                }
-                _ => None,
-            });
-        }
+        channels.dedup();
+
+        let mut deadlines = vec![deadline, gives_up_at];
+        deadlines.extend(self.state.waits.iter().map(|(wait, _)| self.end_of(wait)));
         // Something may have fallen due since the scheduler was asked.
-        deadlines.extend((self.unfinished.is_none() && self.poll().is_some()).then(Instant::now));
-        idle.deadline = idle.deadline.into_iter().chain(deadlines).min();
-        idle.channels.dedup();
+        deadlines.push((self.unfinished.is_none() && self.poll().is_some()).then(Instant::now));
 
         for sign in [Sign::Delayed, Sign::Failed] {
             let owed = explained.iter().filter(|(wait, _)| Sign::for_wait(wait) == Some(sign));
             self.signs().show(sign, owed.map(|(_, waiting)| (waiting.id, &waiting.message)));
         }
         self.store_state();
-        idle
+        Idle { deadline: deadlines.into_iter().flatten().min(), channels }
+    }
+
+    /// When a wait ends, for those whose end the scheduler does not know.
+    fn end_of(&self, wait: &Wait) -> Option<Instant> {
+        match wait {
+            Wait::Asleep { .. } => self.current_sleep().map(|sleep| sleep.ends),
+            Wait::OverBudget { until } => Some(self.agent.resources.runtime.clock.instant(*until)),
+            Wait::Outage { .. } => {
+                let next_probe =
+                    self.agent.role.models.outage().map_or(Some(Instant::now()), |outage| outage.next_probe);
+                next_probe.map(|at| if self.has_probed { at + AFTER_OWN_PROBE } else { at })
+            }
+            _ => None,
+        }
     }
 
     fn poll(&self) -> Option<Next> {
@@ -340,7 +335,7 @@ impl Conversation {
     fn with_scheduler<T>(&self, work: impl FnOnce(&Scheduler, &Circumstances<'_>) -> T) -> T {
         let resources = &self.agent.resources;
         let outage = self.agent.role.models.outage();
-        let allowance: Allowance = resources.attention.spending.allowance();
+        let allowance = resources.attention.spending.allowance();
         let circumstances = Circumstances {
             now: Instant::now(),
             paused_since: if let RunState::Paused(since) = resources.runtime.state() { Some(since) } else { None },
@@ -408,45 +403,10 @@ impl Conversation {
     }
 
     fn report(&self, turn: Option<(String, StopSignal)>, idle_at: Option<u64>) {
-        let (wakes, stuck) = self.with_scheduler(|queue, _| {
-            let wakes = || queue.all().filter(|waiting| waiting.wakes());
-            (wakes().count(), wakes().filter(|waiting| queue.is_stuck(waiting)).count())
+        let (wakes, stuck) = self.with_scheduler(|scheduler, _| {
+            let wakes = || scheduler.all().filter(|waiting| waiting.wakes());
+            (wakes().count(), wakes().filter(|waiting| scheduler.is_stuck(waiting)).count())
         });
         self.handle.report.send_replace(Report { turn, waiting: wakes - stuck, stuck, idle_at, has_ended: false });
     }
-}
-
-/// Streams that were open with no turn stored yet leave a notice at once.
-async fn load_unfinished(
-    agent: &Agent,
-    id: &ConversationId,
-) -> Result<Option<(RunningTurn, Vec<OpenStream>)>, StoreError> {
-    let storage = &agent.resources.storage;
-    let (store, key) = (&*agent.store, &storage.agent);
-    let prefixes = [
-        format::prefix_under::<TurnRow<Destination>>(id),
-        format::prefix_under::<Row>(id),
-        format::prefix_under::<OpenStream>(id),
-    ];
-    let (state, ledger, rows, streams) = tokio::try_join!(
-        format::load::<TurnState>(store, key, id),
-        format::load_by_prefix::<TurnRow<Destination>>(store, key, &prefixes[0]),
-        format::load_by_prefix::<Row>(store, key, &prefixes[1]),
-        format::load_by_prefix::<OpenStream>(store, key, &prefixes[2]),
-    )?;
-    let streams: Vec<OpenStream> = streams.into_iter().map(|(_, stream)| stream).collect();
-    if let Some(state) = state {
-        let turn = RunningTurn::new(
-            state,
-            ledger.into_iter().map(|(_, row)| row),
-            rows.into_iter().map(|(_, row)| row).collect(),
-        );
-        return Ok(Some((turn, streams)));
-    }
-    if !(streams.is_empty() && rows.is_empty() && ledger.is_empty()) {
-        let heard = streams.iter().map(|stream| notice::early_speech_after_crash(&stream.channel, &stream.words));
-        let notices = heard.map(|notice| agent.resources.leave_notice(notice, &id.audience));
-        storage.writer.queue(notices.chain(RunningTurn::forget(key, id)).collect());
-    }
-    Ok(None)
 }

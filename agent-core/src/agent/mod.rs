@@ -8,6 +8,7 @@ mod incarnation;
 mod inference;
 mod intake;
 mod signs;
+mod unfinished;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
