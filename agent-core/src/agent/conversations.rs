@@ -86,7 +86,9 @@ impl Conversations {
         drop(loaded);
         let running = Running(handle);
         let task = format!("a conversation of {}", agent.name());
-        let (runtime, agent, id) = (agent.resources.runtime.clone(), agent.clone(), id.clone());
+        let runtime = agent.resources.runtime.clone();
+        let agent = agent.clone();
+        let id = id.clone();
         agent.resources.runtime.clone().spawn(async move {
             // After a panic it goes on from the store, as after a crash.
             let run = |restarts: u32| {

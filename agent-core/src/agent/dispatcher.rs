@@ -200,7 +200,8 @@ fn is_consent(agent: &Agent, message: &mut Message) -> bool {
 
 /// The budget keeps it from opening a turn, so no conversation will show a sign for it.
 fn show_as_late(agent: &Arc<Agent>, message: &Message) {
-    let (Some(to), Some(message_id)) = (message.cause.reply_to.clone(), message.external_id.clone()) else { return };
+    let Some(to) = message.cause.reply_to.clone() else { return };
+    let Some(message_id) = message.external_id.clone() else { return };
     let channels = agent.channels();
     let (intent, emoji) = Sign::Delayed.acknowledgement();
     if let Ok(room) = agent.conversations.open_turns.clone().try_acquire_owned() {

@@ -24,45 +24,46 @@ const MAX_POLICY_NOTICES: usize = 20;
 pub(crate) struct Intake {
     server: Arc<str>,
     dispatcher: Arc<Dispatcher>,
-    batches: mpsc::Sender<Batch>,
+    batches: mpsc::Sender<Unacknowledged>,
 }
 
 /// Messages on their way to the disk, and who is waiting to hear of it.
-pub(crate) struct Batch {
+pub(crate) struct Unacknowledged {
     stored: BoxFuture<'static, Result<(), StoreError>>,
-    owed: Owed,
+    requester: Requester,
 }
 
-enum Owed {
+/// The request that brought some messages, and awaits its answer.
+enum Requester {
     Incoming(Responder, Vec<MessageVerdict>),
     Push(Responder),
-    Nothing,
+    Nobody,
 }
 
 /// Answers each batch once it is durable. A duplicate is accepted like any other, and is not in the inbox twice.
-pub(crate) async fn acknowledge(mut batches: mpsc::Receiver<Batch>) {
-    while let Some(Batch { stored, owed }) = batches.recv().await {
+pub(crate) async fn acknowledge(mut batches: mpsc::Receiver<Unacknowledged>) {
+    while let Some(Unacknowledged { stored, requester }) = batches.recv().await {
         let stored =
             stored.await.inspect_err(|error| tracing::error!("cannot store messages, so they are refused: {error}"));
         let accepted = stored.is_ok();
         let reason = || (!accepted).then(|| NOT_STORED.to_owned());
-        match owed {
-            Owed::Incoming(responder, mut results) => {
+        match requester {
+            Requester::Incoming(responder, mut results) => {
                 for verdict in results.iter_mut().filter(|verdict| verdict.accepted) {
                     verdict.accepted = accepted;
                     verdict.reason = reason();
                 }
                 responder.ok(&IncomingResult { results });
             }
-            Owed::Push(responder) => responder.ok(&PushResult { accepted, inference_id: None, reason: reason() }),
-            Owed::Nothing => {}
+            Requester::Push(responder) => responder.ok(&PushResult { accepted, inference_id: None, reason: reason() }),
+            Requester::Nobody => {}
         }
     }
 }
 
 impl Intake {
     /// Give the receiver to [`acknowledge`].
-    pub fn new(server: Arc<str>, dispatcher: Arc<Dispatcher>) -> (Self, mpsc::Receiver<Batch>) {
+    pub fn new(server: Arc<str>, dispatcher: Arc<Dispatcher>) -> (Self, mpsc::Receiver<Unacknowledged>) {
         let (batches, committing) = mpsc::channel(BATCHES_IN_FLIGHT);
         (Self { server, dispatcher, batches }, committing)
     }
@@ -96,7 +97,7 @@ impl Intake {
             let conversation_id = accepted.then(|| agent.name().to_owned());
             verdicts.push(MessageVerdict { message_id, accepted, conversation_id, reason });
         }
-        self.store(connected, &agent, placed, Owed::Incoming(responder, verdicts)).await;
+        self.store(connected, &agent, placed, Requester::Incoming(responder, verdicts)).await;
     }
 
     pub async fn push(&self, connected: &Connected, event: PushEvent, responder: Responder) {
@@ -128,7 +129,7 @@ impl Intake {
             let dm_with = message.author.as_ref().filter(|_| message.has(Tag::Dm));
             connected.pushed_in(&to.channel, label.as_deref(), dm_with, parent.as_deref(), agent.config());
         }
-        self.store(connected, &agent, vec![place(connected, &agent, message, fingerprint)], Owed::Push(responder))
+        self.store(connected, &agent, vec![place(connected, &agent, message, fingerprint)], Requester::Push(responder))
             .await;
     }
 
@@ -151,10 +152,10 @@ impl Intake {
             let many = format!("each of {} channels (see channel_list)", channels.len());
             vec![tell(&many, Audience::Shared, digest(&("policy", &channels)))]
         };
-        self.store(connected, &agent, notices, Owed::Nothing).await;
+        self.store(connected, &agent, notices, Requester::Nobody).await;
     }
 
-    async fn store(&self, connected: &Connected, agent: &Arc<Agent>, messages: Vec<Placed>, owed: Owed) {
+    async fn store(&self, connected: &Connected, agent: &Arc<Agent>, messages: Vec<Placed>, requester: Requester) {
         let Ok(room) = self.batches.reserve().await else { return };
         // A channel that one of these has made private must stay so after a crash.
         let channels_stored =
@@ -166,7 +167,7 @@ impl Intake {
             stored.await?;
             if let Some(channels_stored) = channels_stored { channels_stored.await } else { Ok(()) }
         });
-        room.send(Batch { stored, owed });
+        room.send(Unacknowledged { stored, requester });
     }
 }
 

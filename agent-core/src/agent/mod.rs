@@ -153,11 +153,13 @@ impl Agent {
     pub fn conversation_of(&self, message: &Message) -> ConversationId {
         let config = self.config();
         let cause = &message.cause;
-        let is_open = !cause.audience.is_private() && cause.standing != Standing::Private;
-        let follows_latest = is_open && config.locus_rule == LocusRule::LatestInbound;
+        let is_in_shared_channel = !cause.audience.is_private() && cause.standing != Standing::Private;
+        let follows_latest = is_in_shared_channel && config.locus_rule == LocusRule::LatestInbound;
         let venue = match (&cause.reply_to, &cause.source) {
             _ if !message.wakes() => Venue::Background,
-            (Some(_), _) if follows_latest || is_open && config.routing == Mode::Locked => Venue::SharedChannels,
+            (Some(_), _) if follows_latest || is_in_shared_channel && config.routing == Mode::Locked => {
+                Venue::SharedChannels
+            }
             (Some(_), _) if cause.standing == Standing::Ambient && !config.isolates_channels => Venue::Background,
             (Some(to), _) => Venue::at(to.clone()),
             (None, Source::Module { name }) => Venue::Module(name.clone()),
@@ -205,7 +207,7 @@ impl Agent {
         self.conversations.is_retiring()
     }
 
-    /// The conversation that an unstick is for. `None` if it has been dealt with here, with nothing to rewind.
+    /// Has failing models and parked wakes tried again. If there are none, gives the conversation to rewind instead.
     pub fn begin_unstick(&self) -> Option<ConversationId> {
         let is_failing = self.role.models.is_failing();
         self.role.models.probe_now();

@@ -110,7 +110,7 @@ impl Signs<'_> {
 
 /// The line appears under the agent's name, so the agent is told of it.
 async fn post_line(agent: &Agent, outlet: &Outlet, to: &Destination, text: &str) -> Result<(), String> {
-    let mut post = Post { to, text, manner: Manner::Plain, early: None, has_opened: false };
+    let mut post = Post { to, text, manner: Manner::Direct, early: None, has_opened: false };
     let recipient = outlet.aim(&mut post).await?;
     let stored = outlet.writer.flush().await.map_err(|error| error.to_string())?;
     let outcome = outlet.publish(&mut post, &recipient, stored).await?;

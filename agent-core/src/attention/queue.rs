@@ -134,7 +134,8 @@ impl Queue {
     fn absorb(&mut self, pages: Vec<Loaded>, access: &QueueAccess) -> bool {
         let mut has_more = false;
         let mut fresh = Vec::new();
-        let mut gap = (0, MessageId::default());
+        let mut not_loaded = 0;
+        let mut after_gap = MessageId::default();
         for Loaded { page, mut messages, last, skipped } in pages {
             let cursor = self.cursor(page.lane);
             if skipped > 0 && cursor != page.after {
@@ -146,7 +147,8 @@ impl Queue {
             // A page of nothing but known or unreadable rows has used up no room.
             has_more |= last > Some(cursor) && messages.last().map(|waiting| waiting.id) != last;
             if skipped > 0 {
-                gap = (skipped, messages.first().map_or(cursor, |first| first.id));
+                not_loaded = skipped;
+                after_gap = messages.first().map_or(cursor, |first| first.id);
             }
             self.cursors.insert(page.lane, last.unwrap_or_default().max(cursor));
             fresh.append(&mut messages);
@@ -157,7 +159,7 @@ impl Queue {
         if self.room_in(Lane::Addressed) == 0 || self.room_in(Lane::Unaddressed) == 0 {
             self.scheduler.handle(Event::Loaded { messages: Vec::new(), is_flooded: true });
         }
-        self.skip_oldest(gap.0, gap.1, access);
+        self.skip_oldest(not_loaded, after_gap, access);
         has_more
     }
 

@@ -65,7 +65,7 @@ impl Branch {
         std::mem::take(&mut self.unstored).into_iter().map(write).collect()
     }
 
-    /// A cut after which the branch comes to the size at which `share` would cut it, at most.
+    /// Chooses the rows to summarise, so that the summary and the rest fit in `share.summarise_at`.
     pub fn plan_cut(&self, share: Share) -> BranchCut {
         let positions: Vec<usize> = (0..self.rows.len()).filter(|&at| self.rows[at].row.is_shown()).collect();
         let mut shown: Vec<_> = positions.iter().map(|&at| self.rows[at].clone()).collect();

@@ -96,6 +96,7 @@ impl Showing {
         }
         let mut entry = Cow::Borrowed(&row.entry);
         let hides_images = self.learned.is_text_only || row.visibility == Visibility::WithoutImages;
+        // Each way of showing a row has a number, which goes into the digest and so must never change.
         let change = if row.visibility == Visibility::Withheld {
             edit::withhold(entry.to_mut());
             1

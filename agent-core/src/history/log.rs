@@ -40,7 +40,7 @@ pub(super) struct Contents {
     /// Those after the window's start.
     pub rows: Vec<Arc<LoadedRow>>,
     summary: Option<Arc<LoadedRow>>,
-    /// Rises with each change that is no mere append.
+    /// Rises with each change other than an append.
     generation: u64,
     /// Rises when rows are hidden, which a summary under way may already hold.
     pub edits: u64,

@@ -14,8 +14,8 @@ use crate::store::Write;
 use crate::store::format::{Learned, Row, RowKind, Told, Visibility};
 use crate::types::{ConversationId, MessageId, RowId, Venue};
 
-/// How long what a refusal showed of a model is believed.
-const LESSON_LASTS: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
+/// How long the host keeps to what a repair has shown about a model, such as that it takes no images.
+const LEARNING_LASTS: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 pub(crate) struct View {
     pub(super) history: Arc<History>,
@@ -198,7 +198,7 @@ impl View {
             learned.refuses_reasoning_until = Some(clock.now());
         }
         if learned != before {
-            self.history.learn(model, Learned { until: clock.after(LESSON_LASTS), ..learned });
+            self.history.learn(model, Learned { until: clock.after(LEARNING_LASTS), ..learned });
         }
 
         let shown = self.rows().enumerate().filter(|(_, loaded)| loaded.row.is_shown());
@@ -237,7 +237,7 @@ impl View {
     }
 }
 
-/// For a history that may say anything of where the agent speaks, or nothing.
+/// For a history whose latest word on where the agent speaks is unknown, so that the agent is told again.
 fn forgotten() -> Told {
     let mut told = Told::default();
     told.routing.doubt_destination();

@@ -135,7 +135,7 @@ impl Models {
         self.health.subscribe()
     }
 
-    /// Lets a turn begin. While every model is down, only one at a time may, and it gets the probe.
+    /// Lets a turn begin, or with `None` has it wait. While every model is down, only the turn that gets the probe may.
     pub fn admit(&self) -> Option<Option<Probe>> {
         let mut all = 0..self.choices.len();
         if all.clone().any(|at| self.health.is_up(at)) {

@@ -90,7 +90,7 @@ impl Servers {
             }
         };
         let settled = self.settle(id).await;
-        let (is_open, is_placeholder) = self.update(|state| {
+        let (has_opened, is_placeholder) = self.update(|state| {
             let is_open = state.registry.get(id).is_some_and(Channel::is_open);
             let has_opened = is_open && tentative.is_some();
             if !is_open && tentative.is_some_and(|tentative| state.registry.undo(tentative)) {
@@ -98,12 +98,12 @@ impl Servers {
             }
             (has_opened, state.registry.get(id).is_some_and(Channel::is_placeholder))
         });
-        if is_open {
+        if has_opened {
             self.runtime
                 .trace(Trace::ChannelOpenedBySend { server_id: id.server.clone(), channel_id: id.channel.clone() });
         }
         // A server may be unable to open a channel that it never registered, such as a thread, and still post there.
-        if is_placeholder { Ok(is_open) } else { settled.map(|()| is_open) }
+        if is_placeholder { Ok(has_opened) } else { settled.map(|()| has_opened) }
     }
 
     /// Makes the channel's next request once no other is under way. `None` if there is none to make.

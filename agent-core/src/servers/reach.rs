@@ -145,7 +145,8 @@ impl Call<'_> {
 
     /// Every channel that one such argument could mean. `None` if some part of it is unknown to the host.
     fn channels_meant(&self, name: &str, value: &Value) -> Option<Vec<ChannelRef>> {
-        let (registry, server) = (self.rules.registry, &*self.tool.server);
+        let registry = self.rules.registry;
+        let server = &*self.tool.server;
         let mut meant = Vec::new();
         for text in texts(value) {
             let exact = ChannelRef::new(server, text.as_str());

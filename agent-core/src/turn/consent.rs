@@ -19,7 +19,7 @@ const MOST_HELD: usize = 10;
 /// What the ledger calls the host when it posts a line of its own.
 const HOST_TOOL: &str = "host";
 
-/// Says whether the act is now held. If not, the person has allowed its like for good. An error refuses it.
+/// Says whether the act is now held. If not, an earlier `always` allows it. An error refuses it.
 pub(super) fn hold_unless_allowed(act: Act, journal: &mut Journal) -> Result<bool, String> {
     if journal.conversation.always_allowed.contains(&permission(&act)) {
         return Ok(false);
@@ -40,7 +40,8 @@ pub(super) fn hold_unless_allowed(act: Act, journal: &mut Journal) -> Result<boo
     Ok(true)
 }
 
-/// Asks about all that the turn has held, in the host's own words. The acts are dropped unless that surely arrives.
+/// Asks about all that the turn has held, in the host's own words. If the question may not have arrived, the
+/// acts are dropped.
 pub(super) async fn ask(journal: &mut Journal, speech: &mut Speech) {
     let acts = std::mem::take(&mut journal.state.held);
     let Some(person) = journal.state.opener.clone().filter(|_| !acts.is_empty()) else { return };
@@ -51,7 +52,7 @@ pub(super) async fn ask(journal: &mut Journal, speech: &mut Speech) {
     journal.state.under_way = Some("its request for a yes, so the held acts are dropped".into());
     let is_delivered = match journal.outlet.conversation.venue.destination() {
         Some(here) => {
-            let posted = speech.send(HOST_TOOL, &here, &text, Manner::Plain, None, journal).await;
+            let posted = speech.send(HOST_TOOL, &here, &text, Manner::Direct, None, journal).await;
             matches!(posted.delivery, Delivery::Delivered | Delivery::SentUnconfirmed)
         }
         None => !journal
@@ -81,7 +82,7 @@ pub(super) fn drop_held(journal: &mut Journal) {
     }
 }
 
-/// Whether this is the person's first new message since the question, given that none has come before it.
+/// Whether the person who was asked wrote this message after the question. The first such message decides.
 pub(super) fn answers(message: &Message, question: &Question) -> bool {
     let is_theirs = message.author.as_ref().is_some_and(|author| {
         if question.person.id.is_empty() { *author == question.person } else { author.id == question.person.id }
@@ -154,7 +155,7 @@ pub(super) async fn perform_agreed(calls: &mut Calls<'_>) -> Result<(), StoreErr
     Ok(())
 }
 
-/// The agent must know there too of what it has said in another audience, and of nothing else from here.
+/// Leaves a notice of the post in the audience that it went to. It holds the posted words and nothing else from here.
 pub(super) fn tell_destination(to: &Destination, text: &str, posted: &Posted, journal: &mut Journal) {
     if !matches!(posted.delivery, Delivery::Failed(_)) {
         let audience = journal.outlet.channels().audience_of(&to.channel);

@@ -11,7 +11,7 @@ use crate::attention::Event;
 use crate::model::Failure;
 use crate::store::Write;
 use crate::store::format::{ConversationState, End, LastTurn, RunningTurn, Told, put, store_turn_record};
-use crate::types::{Destination, Follows, Message, Reason, RunState, Trace, TurnEnding, TurnRecord, notice};
+use crate::types::{Destination, Follows, Message, MessageId, Reason, RunState, Trace, TurnEnding, TurnRecord, notice};
 
 /// What a turn leaves for its conversation, or for the caller of a run.
 pub(crate) struct Ended {
@@ -19,7 +19,7 @@ pub(crate) struct Ended {
     pub state: Option<ConversationState>,
     pub outcome: Outcome,
     /// The wakes that the turn has closed with no answer, through no choice of the agent's.
-    pub unanswered: Vec<(crate::types::MessageId, Message)>,
+    pub unanswered: Vec<(MessageId, Message)>,
 }
 
 pub(crate) enum Outcome {
@@ -32,13 +32,13 @@ pub(crate) enum Outcome {
 impl Turn {
     pub(super) async fn finish(mut self, result: Result<End, Broken>) -> Ended {
         let runtime = self.journal.resources.runtime.clone();
-        let is_left = |turn: &Self| {
+        let is_for_next_run = |turn: &Self| {
             let state = &turn.journal.state;
             let has_more_to_do = state.routing.has_unposted() || !state.held.is_empty() || !state.agreed.is_empty();
             let is_halted = matches!(result, Err(Broken::Asking(Failure::Halted))) && state.rounds > 0;
             runtime.is_stopping() && !turn.journal.outlet.stop.is_ordered() && (has_more_to_do || is_halted)
         };
-        if is_left(&self) {
+        if is_for_next_run(&self) {
             return self.leave_for_next_run().await;
         }
         match result {
@@ -157,7 +157,7 @@ impl Turn {
     }
 
     /// A turn that a limit or a refusal cut off before any word has answered nobody.
-    fn unanswered(&self, result: &Result<End, Broken>) -> Vec<(crate::types::MessageId, Message)> {
+    fn unanswered(&self, result: &Result<End, Broken>) -> Vec<(MessageId, Message)> {
         let state = &self.journal.state;
         let has_spoken = state.routing.ledger().iter().any(|piece| matches!(piece.fate, Fate::Attempted(_)));
         let ids = if matches!(result, Ok(End::CutOff)) && !has_spoken { &state.wakes } else { &self.reading.withheld };
@@ -191,10 +191,8 @@ impl Turn {
         if let Some(seconds) = finished.wake_in_seconds {
             match journal.may_wake_itself() {
                 Ok(()) => {
-                    _ = journal.wake_itself(
-                        journal.timer(Reason::SelfWake, notice::self_wake(seconds)),
-                        Duration::from_secs(seconds),
-                    )
+                    let timer = journal.timer(Reason::SelfWake, notice::self_wake(seconds));
+                    journal.wake_itself(timer, Duration::from_secs(seconds));
                 }
                 Err(refusal) => journal.tell([refusal]),
             }

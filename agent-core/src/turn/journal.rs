@@ -225,7 +225,7 @@ impl Journal {
         self.resources.storage.writer.commit(all)
     }
 
-    /// Commits, however long that takes, unless the turn is stopped. No later round could make up for last words.
+    /// Keeps trying to commit until the turn is stopped. It is for last words, which no later round could repeat.
     pub async fn commit_patiently(&mut self) -> Result<Committed, StoreError> {
         let mut result = self.commit().await;
         if let Err(error) = &result {

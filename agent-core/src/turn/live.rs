@@ -75,7 +75,7 @@ impl Live {
         Some(stream)
     }
 
-    /// A call ends the piece. After one that may hold the round's words or make them private, no more are risked.
+    /// A call ends the piece. Nothing more streams after one that may hold the round's words or make them private.
     pub fn call_started(&mut self, name: &str) {
         self.current.take_if(|piece| {
             piece.text = PieceText::default();

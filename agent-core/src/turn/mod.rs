@@ -46,7 +46,7 @@ use crate::types::{Trace, Venue, notice};
 
 /// How long after the start a turn waits for servers to list their tools.
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
-/// A turn that the host keeps dying in, with no response in between, fails at the restart after this many.
+/// How often a turn is resumed with no new response in between. The next time, it fails.
 const MOST_RESTARTS: u32 = 3;
 
 pub(crate) struct Turn {
@@ -57,8 +57,10 @@ pub(crate) struct Turn {
     /// The right to test a model that is down, if the turn was let in for that.
     probe: Option<Probe>,
     repeats: Repeats,
-    /// Whether the latest round called a server's tool, and an empty response has yet to be asked again.
-    may_ask_again: Option<bool>,
+    /// Whether the latest round called a server's tool.
+    follows_server_call: bool,
+    /// An empty response is asked again only once in a turn.
+    has_asked_again: bool,
 }
 
 /// Why a turn ended before it had run its course.
@@ -191,8 +193,8 @@ impl Turn {
             self.journal.end(End::CutOff);
             self.journal.notify(notice::tool_round_limit(most_rounds));
         }
-        let has_server_call = calls.iter().any(|call| toolset.is_servers(&call.name));
-        self.may_ask_again = self.may_ask_again.filter(|_| !is_asked_again).map(|_| has_server_call);
+        self.follows_server_call = calls.iter().any(|call| toolset.is_servers(&call.name));
+        self.has_asked_again |= is_asked_again;
 
         let named =
             calls.iter().map(|call| prose_routing::Call { name: &call.name, is_send: toolset.is_send(&call.name) });
@@ -217,7 +219,8 @@ impl Turn {
     /// Some models fall silent after a tool's result, which would leave whoever asked with nothing.
     fn is_worth_asking_again(&self, response: &Response) -> bool {
         let state = &self.journal.state;
-        self.may_ask_again == Some(true)
+        self.follows_server_call
+            && !self.has_asked_again
             && response.is_blank
             && response.stop == Stop::Complete
             && state.opened_by.origin().is_addressed()

@@ -204,7 +204,8 @@ impl Setting {
             role,
             probe,
             repeats: Repeats::default(),
-            may_ask_again: Some(false),
+            follows_server_call: false,
+            has_asked_again: false,
         }
     }
 

@@ -76,7 +76,7 @@ impl Reading {
         }
     }
 
-    /// Weighs the messages that have come since the last request.
+    /// Reads those of the messages that have come since the last request which belong in this turn.
     pub fn read_news(&self, journal: &mut Journal) {
         let Some(inbox) = &self.inbox else { return };
         let now = Instant::now();

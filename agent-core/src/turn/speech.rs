@@ -142,7 +142,10 @@ impl Speech {
             let act = Act::Post { to: to.clone(), text: text.to_owned(), draft: draft.map(String::from) };
             match consent::hold_unless_allowed(act, journal) {
                 Ok(is_held) => may_go = !is_held,
-                Err(why) => (may_go, posted.delivery) = (false, Delivery::Failed(why)),
+                Err(why) => {
+                    may_go = false;
+                    posted.delivery = Delivery::Failed(why);
+                }
             }
             manner = Manner::Agreed;
         }
@@ -175,19 +178,19 @@ impl Speech {
     async fn publish(&mut self, mut post: Post<'_>, journal: &mut Journal) -> Outcome {
         let outlet = journal.outlet.clone();
         let outcome = loop {
-            let mut is_cut_off = false;
+            let mut is_connection_lost = false;
             let attempt = async {
                 let recipient = outlet.aim(&mut post).await?;
                 let stored =
                     if journal.state.end.is_some() { journal.commit_patiently().await } else { journal.commit().await };
                 let stored = stored.map_err(|error| format!("the host could not store the attempt: {error}"))?;
                 let outcome = outlet.publish(&mut post, &recipient, stored).await;
-                is_cut_off = outlet.has_lost(&recipient);
+                is_connection_lost = outlet.has_lost(&recipient);
                 outcome
             };
             let outcome = attempt.await.unwrap_or_else(|reason| Outcome::Failed { reason, detail: None });
             let may_wait = matches!(outcome, Outcome::Failed { .. })
-                && (is_cut_off || outlet.servers.is_away(&post.to.channel))
+                && (is_connection_lost || outlet.servers.is_away(&post.to.channel))
                 && is_reply_to(post.to, journal)
                 && !post.early.as_ref().is_some_and(|early| early.has_streamed());
             if !may_wait || !self.wait_for_channel(post.to, journal).await {

@@ -93,7 +93,9 @@ impl Outlet {
 fn may_hear(id: &str, server: &Server, message: &Message) -> bool {
     let is_its_own =
         matches!(&message.cause.source, Source::Channel { server } | Source::Push { server, .. } if **server == *id);
-    !message.cause.audience.is_private() || is_its_own || any_matches(&server.config.private_tools, "")
+    // Only a pattern that matches every name matches the empty one.
+    let is_wholly_trusted = any_matches(&server.config.private_tools, "");
+    !message.cause.audience.is_private() || is_its_own || is_wholly_trusted
 }
 
 /// A channel id means something only to its own server, and is no other's business.

@@ -22,7 +22,7 @@ pub(in crate::servers) struct Link {
 }
 
 /// Room for one frame on one connection, and what is left of the request's time.
-pub(super) struct Room {
+pub(super) struct Reservation {
     pub slot: Slot,
     pub generation: Generation,
     pub time_left: Duration,
@@ -54,7 +54,7 @@ impl Link {
     }
 }
 
-impl Room {
+impl Reservation {
     /// The one place where a publish is sent. It takes the registry's permit, and proof that the attempt is stored.
     /// `None` if it went as a notification.
     pub fn publish(self, permit: Permit<'_>, _attempt: &Committed, words: Words<'_>) -> Option<(Pending, Thread)> {

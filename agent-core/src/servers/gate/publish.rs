@@ -6,7 +6,7 @@ use channel_registry::{ChannelRef, Outcome, Thread, Use};
 use mcpl_proto::method;
 use mcpl_transport::Pending;
 
-use super::link::{Recipient, Room, Words};
+use super::link::{Recipient, Reservation, Words};
 use super::{EarlySpeech, Outlet, Reply};
 use crate::store::Committed;
 use crate::types::{Destination, Logged, Trace, Venue};
@@ -18,9 +18,10 @@ pub const PUBLISH_TOOL: &str = "channel_publish";
 pub enum Manner {
     /// As plain speech, which opens a closed channel.
     Speech,
+    /// By a call of `channel_publish`.
     PublishCall,
-    /// By one of the host's tools, or as the host's own line.
-    Plain,
+    /// By another tool, or as the host's own line. It opens no channel.
+    Direct,
     /// A person has agreed to these very words leaving their private audience.
     Agreed,
 }
@@ -70,13 +71,13 @@ impl Outlet {
         }
         // Twice only for a legacy server that turns out to take a publish as a notification alone.
         loop {
-            let room = self.servers.room(&id.server).await;
-            let room = room.map_err(|why| format!("nothing was sent to server {:?}: {why}", id.server));
+            let reservation = self.servers.reserve(&id.server).await;
+            let reservation = reservation.map_err(|why| format!("nothing was sent to server {:?}: {why}", id.server));
             let stream_id = match &mut post.early {
-                Some(early) if room.is_ok() => early.release()?,
+                Some(early) if reservation.is_ok() => early.release()?,
                 _ => None,
             };
-            let Some((pending, thread)) = self.enqueue(post, recipient, room, &attempt, stream_id)? else {
+            let Some((pending, thread)) = self.enqueue(post, recipient, reservation, &attempt, stream_id)? else {
                 return Ok(Outcome::notified());
             };
             if let Some(early) = &mut post.early {
@@ -105,7 +106,7 @@ impl Outlet {
         &self,
         post: &Post<'_>,
         recipient: &Recipient,
-        room: Result<Room, String>,
+        reservation: Result<Reservation, String>,
         attempt: &Committed,
         stream_id: Option<String>,
     ) -> Result<Option<(Pending, Thread)>, String> {
@@ -116,10 +117,10 @@ impl Outlet {
         }
         // The registry's refusal says more than a lack of room does, so it comes first.
         let (permit, _) = recipient.permit(&state, Use::Publish).map_err(|refusal| refusal.to_string())?;
-        let room = room?;
+        let reservation = reservation?;
         self.stopwatch.mark(|at| &mut at.publish);
         let words = Words { speaker: self.permissions.name(), to: post.to, text: post.text, stream_id };
-        Ok(room.publish(permit, attempt, words))
+        Ok(reservation.publish(permit, attempt, words))
     }
 
     /// Counts and traces an attempt that has ended.
@@ -130,7 +131,7 @@ impl Outlet {
         let (kind, reason, detail) = match outcome.clone() {
             Outcome::Delivered { message_id, .. } => {
                 // A reader's post is traced without its id, so that a relay that follows traces cannot edit it.
-                let is_readers = manner == Manner::Plain && matches!(self.conversation.venue, Venue::Run(_));
+                let is_readers = manner == Manner::Direct && matches!(self.conversation.venue, Venue::Run(_));
                 let message_id = message_id.filter(|_| !is_readers);
                 let text_len = text.chars().count();
                 let routed = Trace::SpeechRouted {

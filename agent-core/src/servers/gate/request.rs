@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
-use super::link::Room;
+use super::link::Reservation;
 use crate::servers::Servers;
 
 /// An [`Answer`] that owns its result.
@@ -15,13 +15,13 @@ pub(crate) struct Reply(Result<Box<RawValue>, Answer<'static>>);
 
 impl Servers {
     /// Waits for room on the server's connection. Whoever uses it must first judge the send again.
-    pub(super) async fn room(&self, server: &str) -> Result<Room, String> {
+    pub(super) async fn reserve(&self, server: &str) -> Result<Reservation, String> {
         let link = self.state.lock().link(server).map(|link| (link.peer.clone(), link.generation, link.timeout));
         let (peer, generation, time) = link.ok_or("it is not connected")?;
         let began = Instant::now();
         let slot = timeout(time, peer.reserve()).await.map_err(|_| "it has stopped reading")?;
         let slot = slot.map_err(|_| "its connection is closed")?;
-        Ok(Room { slot, generation, time_left: time.saturating_sub(began.elapsed()) })
+        Ok(Reservation { slot, generation, time_left: time.saturating_sub(began.elapsed()) })
     }
 
     /// Sends a request if the grant allows it at the moment when it is queued. With `on`, only on that connection.
@@ -33,7 +33,7 @@ impl Servers {
         method: &str,
         params: &(impl Serialize + Sync),
     ) -> Reply {
-        let queued = self.room(server).await.and_then(|Room { slot, generation, time_left }| {
+        let queued = self.reserve(server).await.and_then(|Reservation { slot, generation, time_left }| {
             let state = self.state.lock();
             if state.link(server).is_none_or(|link| link.generation != on.unwrap_or(generation)) {
                 return Err("its connection was replaced".into());
@@ -60,10 +60,10 @@ impl Servers {
 
     /// Streams part of an inference that the server asked for, and says whether it went.
     pub async fn send_inference_chunk(&self, server: &str, chunk: &InferenceChunk) -> bool {
-        let Ok(room) = self.room(server).await else { return false };
+        let Ok(reservation) = self.reserve(server).await else { return false };
         let is_granted = self.state.lock().allows(server, Capability::InferenceStreaming);
         if is_granted {
-            room.slot.notify(method::INFERENCE_CHUNK, chunk);
+            reservation.slot.notify(method::INFERENCE_CHUNK, chunk);
         }
         is_granted
     }

@@ -50,7 +50,7 @@ impl TurnAccess for Calls<'_> {
     }
 
     fn post<'a>(&'a mut self, tool: &'a str, to: &'a Destination, text: &'a str) -> BoxFuture<'a, Posted> {
-        let manner = if self.journal.is_run() { Manner::Plain } else { Manner::Speech };
+        let manner = if self.journal.is_run() { Manner::Direct } else { Manner::Speech };
         Box::pin(self.speech.send(tool, to, text, manner, None, self.journal))
     }
 

@@ -64,7 +64,7 @@ impl Calls<'_> {
                 Ok(()) => self.toolset.target(&name, &self.journal.outlet.permissions),
                 Err(_) => Err(NOT_STORED.to_owned()),
             };
-            let output = self.dispatch(target, arguments, Manner::Plain).await.unwrap_or_else(|error| {
+            let output = self.dispatch(target, arguments, Manner::Direct).await.unwrap_or_else(|error| {
                 stored = Err(error);
                 ToolOutput::error(NOT_STORED)
             });
@@ -134,11 +134,14 @@ impl Calls<'_> {
         arguments: &RawValue,
         manner: Manner,
     ) -> Result<ToolOutput, StoreError> {
-        let leaves = tool.reach(arguments).and_then(|reach| self.leaves(&reach));
-        let held = leaves.map(|leaves| {
-            (leaves && manner != Manner::Agreed).then(|| self.hold(full_name, arguments, None)).flatten()
-        });
-        if let Some(output) = held.unwrap_or_else(|why| Some(ToolOutput::error(why))) {
+        let leaves = match tool.reach(arguments).and_then(|reach| self.leaves(&reach)) {
+            Ok(leaves) => leaves,
+            Err(why) => return Ok(ToolOutput::error(why)),
+        };
+        if leaves
+            && manner != Manner::Agreed
+            && let Some(output) = self.hold(full_name, arguments, None)
+        {
             return Ok(output);
         }
         self.journal.commit().await?;
