@@ -77,9 +77,6 @@ fn a_rewind_owns_up_to_any_send() {
 #[test]
 fn speech_stays_where_it_belongs() {
     check([
-        case("a fork may name its home", [Reply(">>#c 1")], "post #c 1")
-            .mode(Mode::Explicit)
-            .with(|settings| settings.speaker = Speaker::Fork('c')),
         case("a turn's own channel beats the latest", [Announce], "[routing] Plain speech goes to #a.")
             .opened(|opening| opening.latest_inbound = Some('b'))
             .with(|settings| settings.locus_rule = LocusRule::LatestInbound),
@@ -163,17 +160,11 @@ fn an_agent_that_has_lost_its_notices_and_its_locus_is_told_that_it_has_none() {
 #[test]
 fn each_offered_tool_is_described_and_found_by_its_name() {
     for mode in [Mode::Explicit, Mode::Locked] {
-        for tool in Tool::offered(&Settings::<char> { mode, ..Settings::default() }) {
+        for tool in Tool::offered(&Settings { mode, ..Settings::default() }) {
             assert_eq!(Tool::named(tool.name()), Some(tool));
             assert!(tool.description().ends_with('.') && tool.schema()["properties"].is_object());
         }
     }
-}
-
-#[test]
-fn a_notice_claims_no_more_than_the_host_knows() {
-    assert!(String::from(Notice::early_speech_after_crash("#a", "")).ends_with("Some of it may have been heard."));
-    assert!(Notice::tune_out_ended("#a", 3, 0).as_str().ends_with("It held 3 messages."));
 }
 
 #[test]
@@ -243,10 +234,4 @@ fn a_mention_does_not_move_the_locus_unless_the_rule_says_so() {
     };
     assert_eq!(host.routing().admit(mention), Admission::Join);
     assert_eq!(host.turn.locus().channel(), Some(&'a'));
-}
-
-#[test]
-fn a_summary_is_quoted_only_if_there_is_one() {
-    assert!(Notice::history_summary("we met", false).as_str().ends_with(r#""we met""#));
-    assert!(!Notice::history_summary("", false).as_str().contains("summary"));
 }

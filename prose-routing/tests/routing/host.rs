@@ -61,10 +61,11 @@ impl Channels<char> for Registry {
 }
 
 pub struct Host {
-    settings: Settings<char>,
+    settings: Settings,
     pub router: Router<char>,
     pub turn: Turn<char>,
     pub stored_drafts: BTreeMap<String, Draft<char>>,
+    stored_rows: BTreeMap<String, String>,
     pub now: u64,
     registry: Registry,
     answer: Delivery,
@@ -79,7 +80,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(settings: Settings<char>, opening: Opening<char>) -> Self {
+    pub fn new(settings: Settings, opening: Opening<char>) -> Self {
         let (mut router, registry) = (Router::default(), Registry(None));
         // The agent has heard its mode's primer in an earlier turn.
         router.open(0, &settings, opening.clone(), &registry);
@@ -89,6 +90,7 @@ impl Host {
             router,
             turn,
             stored_drafts: BTreeMap::new(),
+            stored_rows: BTreeMap::new(),
             now: 0,
             registry,
             answer: Delivery::Delivered,
@@ -124,6 +126,7 @@ impl Host {
     }
 
     pub fn open(&mut self, opening: Opening<char>) {
+        self.stored_rows.clear();
         self.turn = self.router.open(self.turn.id() + 1, &self.settings, opening, &self.registry);
     }
 
@@ -192,6 +195,7 @@ impl Host {
             assert_eq!(self.routing().next_step(), None, "a second step began before the first was answered");
             let notices = self.routing().take_notices();
             self.tell(notices);
+            self.store_turn();
             let crashes = self.crash_after == Some(0);
             self.crash_after = self.crash_after.and_then(|steps| steps.checked_sub(1));
             let (places, answer) = (self.places.clone(), self.answer.clone());
@@ -234,10 +238,20 @@ impl Host {
         }
     }
 
+    /// Stores the rows that have changed, and gives the turn as a restart would find it.
+    fn store_turn(&mut self) -> Turn<char> {
+        let Checkpoint { head, rows } = self.turn.checkpoint();
+        self.stored_rows.extend(rows.into_iter().map(|(key, row)| (key, serde_json::to_string(&row).unwrap())));
+        let mut turn: Turn<char> = serde_json::from_str(&serde_json::to_string(&head).unwrap()).unwrap();
+        self.stored_rows.values().for_each(|row| turn.restore(serde_json::from_str(row).unwrap()));
+        assert_eq!(turn, self.turn, "a change was in no checkpoint");
+        turn
+    }
+
     fn restart(&mut self) {
         self.store_drafts();
-        let stored = serde_json::to_string(&(&self.router, &self.turn)).unwrap();
-        (self.router, self.turn) = serde_json::from_str(&stored).unwrap();
+        self.turn = self.store_turn();
+        self.router = serde_json::from_str(&serde_json::to_string(&self.router).unwrap()).unwrap();
         for (id, draft) in self.stored_drafts.iter().rev() {
             self.router.drafts.restore(id.clone(), draft.clone());
         }
@@ -248,7 +262,7 @@ impl Host {
 /// A script, and the transcript that it must give.
 pub struct Case {
     name: &'static str,
-    settings: Settings<char>,
+    settings: Settings,
     opening: Opening<char>,
     events: Vec<Event>,
     ending: Ending,
@@ -274,7 +288,7 @@ impl Case {
         self.with(|settings| settings.mode = mode)
     }
 
-    pub fn with(mut self, edit: impl FnOnce(&mut Settings<char>)) -> Self {
+    pub fn with(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
         edit(&mut self.settings);
         self
     }

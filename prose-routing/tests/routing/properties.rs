@@ -131,7 +131,7 @@ proptest! {
         mode in select(MODES),
         locus in select(vec![Locus::Channel('a'), Locus::None]),
         kind in select(&[TurnKind::Ordinary, TurnKind::Ordinary, TurnKind::Private, TurnKind::Heartbeat]),
-        speaker in select(vec![Speaker::Resident, Speaker::Resident, Speaker::Fork('a'), Speaker::Ephemeral]),
+        speaker in select(vec![Speaker::Resident, Speaker::Resident, Speaker::Ephemeral]),
         mut events in vec(event(), 0..12),
         ending in select(vec![Ending::Completed, Ending::Failed("down".into()), Ending::Interrupted]),
     ) {

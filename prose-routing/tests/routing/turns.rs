@@ -33,16 +33,6 @@ fn the_kind_of_turn_and_of_speaker_fix_the_locus() {
             .at(Locus::None)
             .with(|settings| settings.speaker = Speaker::Ephemeral),
         case(
-            "a fork stays at home",
-            [Open('b'), Reply(">>>#b 1")],
-            r#"Plain speech goes to #c.
-               [prose-routing] The host did not post "1" (1 character): this conversation reaches only #c...
-               [delivered]...
-               then Bounce"#,
-        )
-        .mode(Mode::Hybrid)
-        .with(|settings| settings.speaker = Speaker::Fork('c')),
-        case(
             "live speech is warned of once, and stops at a hold",
             [Live, Live, say(&[], "a"), Live],
             "live a\n[early-speech] Your words in #a are spoken as you write them...\nlive a\nlive -",
@@ -100,7 +90,7 @@ fn auto_continue_follows_only_a_turn_that_the_model_ended() {
         case("a tool", [], "").ending(Ending::ByTool),
         case("a cut-off", [], "").ending(Ending::CutOff),
         case("an agent that cannot skip", [], "").with(|settings| settings.can_skip = false),
-        case("or a fork", [], "").with(|settings| settings.speaker = Speaker::Fork('a')),
+        case("or a run", [], "").with(|settings| settings.speaker = Speaker::Ephemeral),
     ];
     check(cases.map(|case| case.with(|settings| settings.auto_continue = 2)));
 }
