@@ -106,7 +106,7 @@ fn gauges(status: &Status, viewers: usize) -> Registry {
     let sum = |count: fn(&Activity) -> usize| status.agents.iter().map(|agent| count(&agent.activity)).sum();
     for (name, help, value) in [
         ("paused", "Whether the operator has paused the host", usize::from(status.is_paused)),
-        ("turns_running", "Turns that are running", sum(|activity| activity.turn.iter().len())),
+        ("turns_running", "Turns that are running", sum(|activity| activity.running)),
         ("wakes_waiting", "Wakes that wait for a turn or a time", sum(|activity| activity.waiting)),
         ("wakes_parked", "Wakes whose turns failed for good", sum(|activity| activity.parked)),
         ("drafts_open", "Drafts that are neither sent nor dismissed", sum(|activity| activity.open_drafts)),
