@@ -58,6 +58,8 @@ pub struct Request {
 /// A request that awaits the rest of its response. Dropping it breaks the stream off.
 pub struct Responding {
     pub request: Request,
+    /// How many entries came before each place that the host marked as shared with other requests.
+    pub marks: Vec<usize>,
     events: mpsc::UnboundedSender<Result<Event, ModelError>>,
     model: TestModel,
     block: usize,
@@ -93,7 +95,11 @@ impl Model for TestModel {
     }
 
     fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
-        Box::new(Open { model: self.clone(), request: Request { prompt: prompt.clone(), entries: Vec::new() } })
+        Box::new(Open {
+            model: self.clone(),
+            request: Request { prompt: prompt.clone(), entries: Vec::new() },
+            marks: Vec::new(),
+        })
     }
 
     fn complete(&self, prompt: &Prompt, text: &str) -> BoxFuture<'static, Result<Completion, ModelError>> {
@@ -106,11 +112,16 @@ impl Model for TestModel {
 struct Open {
     model: TestModel,
     request: Request,
+    marks: Vec<usize>,
 }
 
 impl Conversation for Open {
     fn push(&mut self, entry: &Entry) {
         self.request.entries.push(entry.clone());
+    }
+
+    fn mark_shared(&mut self) {
+        self.marks.push(self.request.entries.len());
     }
 
     fn respond(&mut self) -> BoxStream<'static, Result<Event, ModelError>> {
@@ -122,13 +133,24 @@ impl Conversation for Open {
             return Box::pin(stream::iter([answer]));
         }
         let (events, mut written) = mpsc::unbounded_channel();
-        let responding = Responding { request: self.request.clone(), events, model: self.model.clone(), block: 0 };
+        let responding = Responding {
+            request: self.request.clone(),
+            marks: self.marks.clone(),
+            events,
+            model: self.model.clone(),
+            block: 0,
+        };
         self.model.0.unanswered.lock().push_back(responding);
         Box::pin(stream::poll_fn(move |context| written.poll_recv(context)))
     }
 }
 
 impl Request {
+    /// Every byte of it, as JSON: the prompt, the tools, and both sides of the history.
+    pub fn whole(&self) -> String {
+        serde_json::json!([self.prompt, self.entries]).to_string()
+    }
+
     /// All the text from the user's side, a row to a line.
     pub fn told(&self) -> String {
         user_text(&self.entries)
