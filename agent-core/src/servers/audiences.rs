@@ -23,6 +23,10 @@ impl AudienceRules<'_> {
         let mut private = self.config.isolates_channels.then(|| Audience::of_channel(&id));
         for _ in 0..MOST_ANCESTORS {
             match self.config.audiences.of_channel(&id) {
+                // Sharing a channel that is open anyway says nothing of its private threads.
+                Some(Audience::Shared) if private.is_some() && !self.config.isolates_channels && self.is_open(&id) => {
+                    break;
+                }
                 Some(named) => return named,
                 None if self.config.isolates_channels => break,
                 None => {}
@@ -41,6 +45,11 @@ impl AudienceRules<'_> {
             id = ChannelRef::new(id.server.clone(), parent);
         }
         private.unwrap_or_default()
+    }
+
+    /// Whether its server has given no sign that it is private.
+    fn is_open(self, id: &ChannelRef) -> bool {
+        self.registry.privacy(id).is_none_or(|privacy| !privacy.is_private && privacy.group.is_none())
     }
 
     /// For an event that names its channel by the network's own id.
