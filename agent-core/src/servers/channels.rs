@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use channel_registry::{Author, Channel, ChannelRef, Decision, Desired, Refusal, Use};
-use mcpl_proto::{AcknowledgeParams, ChannelDescriptor, Direction, HistoryRequest, OpenResult};
+use mcpl_proto::{AcknowledgeParams, ChannelDescriptor, Direction, HistoryRequest, OpenResult, tag_closure};
 use serde::Serialize;
 
 use super::{Servers, State};
 use crate::spec::Permissions;
-use crate::types::Audience;
+use crate::types::{Audience, Tag};
 
 /// The channels that one agent may reach, as a conversation of one audience sees them. Errors are for the agent.
 #[derive(Clone)]
@@ -129,11 +129,18 @@ impl Channels {
     /// Opens a channel that is wanted open, even if it is open already, and gives the server's answer.
     pub async fn reopen(&self, id: &ChannelRef, history: Option<HistoryRequest>) -> Result<OpenResult, String> {
         self.permissions.reach(id)?;
-        if history.is_some() {
+        let wants_history = history.is_some();
+        if wants_history {
             self.may_read(id)?;
         }
         let mut opened = self.servers.reopen(id, history).await?;
-        if self.may_read(id).is_err() {
+        // These may be the first of its messages that the host has seen.
+        if opened.history.iter().any(|message| tag_closure(&message.tags).contains(Tag::Private.as_str())) {
+            self.servers.update(|state| state.registry.mark_private(id));
+        }
+        if wants_history {
+            self.may_read(id)?;
+        } else if self.may_read(id).is_err() {
             opened.history.clear();
         }
         Ok(opened)
