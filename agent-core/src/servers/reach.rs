@@ -25,6 +25,8 @@ pub(crate) struct ServerTool {
     is_private: bool,
     /// It says that it changes nothing and reaches nothing outside its server.
     is_harmless: bool,
+    /// Its name says that it reads direct messages, so that a person in its arguments stands for their channel.
+    reads_direct_messages: bool,
     /// The arguments that its schema declares for naming a channel, and for naming a person.
     channel_arguments: BTreeSet<String>,
     person_arguments: BTreeSet<String>,
@@ -34,6 +36,8 @@ pub(crate) struct ServerTool {
 pub(crate) struct CallReach {
     /// Where it posts, if it is a send to one channel that the host knows.
     pub posts_in: Option<ChannelRef>,
+    /// Whether none of its arguments names a channel other than that one.
+    pub names_no_other: bool,
     /// Whether it is a send to a person with whom the host knows no channel, and so to nobody in this conversation.
     pub is_to_stranger: bool,
     /// Whether it could carry the audience's words out.
@@ -54,6 +58,7 @@ impl ServerTool {
             full_name,
             is_private: any_matches(&config.private_tools, &tool.name),
             is_harmless: hints == Some((Some(true), Some(false))),
+            reads_direct_messages: reads_direct_messages(&tool.name),
             channel_arguments: declared().filter(|name| names_a_channel(name)).cloned().collect(),
             person_arguments: declared().filter(|name| names_a_person(name)).cloned().collect(),
         }
@@ -95,6 +100,7 @@ impl Servers {
                 && posts_in.is_none()
                 && call.addressees().all(|(name, _)| names_a_person(name))
                 && call.addressees().next().is_some(),
+            names_no_other: call.names_only(|id| Some(id) == posts_in.as_ref()),
             leaves: !is_free && !call.stays_within(audience),
             posts_in,
         })
@@ -116,7 +122,8 @@ impl Call<'_> {
             possible_names(value, names_a_channel(name), &mut names);
         }
         let mut named = names.iter().flat_map(|name| self.rules.registry.named_by(server, name));
-        if named.any(|id| !audience.reads(&self.rules.of_channel(&id))) {
+        let may_read = |id: &ChannelRef| audience.reads(&self.rules.of_channel(id));
+        if !named.all(|id| may_read(&id)) || self.reads_anothers_direct_messages(may_read) {
             return Err("This call names a private channel, which can be read only from there. It did not run.".into());
         }
         let is_given = |name: &String| self.arguments.get(name).is_some_and(|value| self.is_one_of_its_channels(value));
@@ -128,6 +135,16 @@ impl Call<'_> {
             return Err(format!("This call did not run. Give {name}, since it could otherwise read private channels."));
         }
         Ok(())
+    }
+
+    /// Those of a person whom the host does not know are no less private.
+    fn reads_anothers_direct_messages(&self, may_read: impl Fn(&ChannelRef) -> bool) -> bool {
+        let mut people = self.addressees().filter(|(name, _)| names_a_person(name));
+        self.tool.reads_direct_messages
+            && people.any(|(name, value)| match self.channels_meant(name, value) {
+                Some(channels) => !channels.iter().all(&may_read),
+                None => self.rules.has_private_channels(&self.tool.server),
+            })
     }
 
     /// A wildcard or an empty value may mean every channel. Any other may be a thread, which servers do not register.
@@ -176,12 +193,45 @@ impl Call<'_> {
 
     /// Whether it names the audience's own channel or person, in an argument that the tool reads, and nothing else.
     fn stays_within(&self, audience: &Audience) -> bool {
-        let is_own = |(name, value): (&String, &Value)| {
-            let meant = self.channels_meant(name, value);
-            meant.is_some_and(|meant| meant.iter().all(|id| self.rules.of_channel(id) == *audience))
-        };
-        self.addressees().any(|(name, _)| self.tool.reads_argument(name)) && self.addressees().all(is_own)
+        self.addressees().any(|(name, _)| self.tool.reads_argument(name))
+            && self.addressees().all(|(name, value)| self.channels_meant(name, value).is_some())
+            && self.names_only(|id| self.rules.of_channel(id) == *audience)
     }
+
+    /// Whether every channel that it names passes a test, under whatever argument and at any depth.
+    fn names_only(&self, is_allowed: impl Fn(&ChannelRef) -> bool) -> bool {
+        self.arguments.iter().all(|(name, value)| self.value_names_only(name, value, &is_allowed))
+    }
+
+    fn value_names_only(&self, name: &str, value: &Value, is_allowed: &impl Fn(&ChannelRef) -> bool) -> bool {
+        match value {
+            Value::Null | Value::Bool(_) => true,
+            Value::Array(items) => items.iter().all(|item| self.value_names_only(name, item, is_allowed)),
+            Value::Object(members) => {
+                members.iter().all(|(name, member)| self.value_names_only(name, member, is_allowed))
+            }
+            _ if names_a_channel(name) || names_a_person(name) => {
+                self.channels_meant(name, value).is_some_and(|meant| meant.iter().all(is_allowed))
+            }
+            _ if is_about_a_message(name) => true,
+            _ => {
+                let named_by = |text: &String| self.rules.registry.named_by(&self.tool.server, text);
+                texts(value).iter().flat_map(named_by).all(|id| is_allowed(&id))
+            }
+        }
+    }
+}
+
+fn reads_direct_messages(tool: &str) -> bool {
+    let name = tool.to_ascii_lowercase();
+    let has_one_of = |words: &[&str]| name.split(['_', '-']).any(|word| words.contains(&word));
+    has_one_of(&["dm", "dms", "direct"]) && has_one_of(&["get", "read", "fetch", "list", "search", "history"])
+}
+
+/// Such an argument holds words or a message's id, which are like a channel's name only by chance.
+fn is_about_a_message(argument: &str) -> bool {
+    let name = argument.to_ascii_lowercase();
+    ["content", "text", "message", "reply", "query", "topic", "title"].iter().any(|word| name.contains(word))
 }
 
 fn names_a_channel(argument: &str) -> bool {

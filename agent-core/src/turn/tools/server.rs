@@ -41,6 +41,8 @@ pub(super) async fn run(
         }
     };
     if reach.leaves && manner != Manner::Agreed {
+        // An `always` for one destination must not cover a call that names a second.
+        let to = to.filter(|_| reach.names_no_other);
         if let Some(output) = calls.hold(&tool.full_name, &arguments, to) {
             settle(
                 calls.journal,
