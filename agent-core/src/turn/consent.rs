@@ -24,8 +24,7 @@ pub(super) fn hold_unless_allowed(act: Act, journal: &mut Journal) -> Result<boo
     if journal.conversation.always_allowed.contains(&permission(&act)) {
         return Ok(false);
     }
-    let can_ask = matches!(journal.outlet.conversation.venue, Venue::Channel(..) | Venue::Module(_));
-    if !can_ask || journal.state.opener.is_none() {
+    if !can_ask(journal) || journal.state.opener.is_none() {
         return Err("it would leave this private conversation, and there is nobody here to ask".into());
     }
     let held = &mut journal.state.held;
@@ -38,6 +37,12 @@ pub(super) fn hold_unless_allowed(act: Act, journal: &mut Journal) -> Result<boo
         held.push(act);
     }
     Ok(true)
+}
+
+/// The question shows the words, so it cannot go to a channel that has left the audience.
+fn can_ask(journal: &Journal) -> bool {
+    let venue = &journal.outlet.conversation.venue;
+    venue.destination().map_or(matches!(venue, Venue::Module(_)), |here| !journal.outlet.leaves(&here.channel))
 }
 
 /// Asks about all that the turn has held, in the host's own words. If the question may not have arrived, the

@@ -40,6 +40,11 @@ impl Audience {
         self == other || !other.is_private()
     }
 
+    /// Whether it is that of one channel and its threads, as opposed to one that channels can join and leave.
+    pub(crate) fn is_one_channels(&self) -> bool {
+        self.as_str().starts_with("channel:")
+    }
+
     /// One that a recipe names.
     pub(crate) fn named(name: &str) -> Self {
         if name == SHARED { Self::Shared } else { Self::Private(format!("named:{name}").into()) }

@@ -80,9 +80,10 @@ impl Outlet {
 
     fn leaves_in(&self, state: &State, channel: &ChannelRef) -> bool {
         let ConversationId { audience, venue } = &self.conversation;
-        // A conversation can always answer where it was asked, even if the recipe has since regrouped that channel.
-        let is_own =
+        let is_here =
             matches!(venue, Venue::Channel(server, id, _) if *server == channel.server && *id == channel.channel);
+        // A channel may always hear its own words. One that has left a larger audience may not hear that audience's.
+        let is_own = is_here && audience.is_one_channels();
         let rules = AudienceRules { registry: &state.registry, config: self.permissions.root() };
         audience.is_private() && !is_own && rules.of_channel(channel) != *audience
     }
