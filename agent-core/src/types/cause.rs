@@ -83,7 +83,7 @@ pub enum Source {
     Host,
 }
 
-/// A cause's claim to choose the locus, weakest first.
+/// How strongly a cause decides its turn's locus, weakest first. It says nothing of who may hear it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Standing {

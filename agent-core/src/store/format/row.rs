@@ -83,7 +83,7 @@ struct StoredRow<'a> {
     at: i64,
     kind: Cow<'a, RowKind>,
     entry: StoredEntry<'a>,
-    #[serde(default, skip_serializing_if = "Visibility::is_whole")]
+    #[serde(default, skip_serializing_if = "Visibility::is_default")]
     visibility: Visibility,
 }
 
@@ -115,7 +115,7 @@ impl Row {
 }
 
 impl Visibility {
-    fn is_whole(&self) -> bool {
+    fn is_default(&self) -> bool {
         *self == Self::Shown
     }
 }

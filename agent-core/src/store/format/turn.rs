@@ -75,7 +75,7 @@ pub(crate) enum Act {
     /// `draft` is the draft whose words these are.
     #[serde(rename = "post")]
     Post { to: Destination, text: String, draft: Option<String> },
-    /// `arguments` is JSON, as the model wrote it. `to` is where it posts, if it is a send to one known channel.
+    /// `arguments` is JSON, as the person sees it. `to` is where it posts, if it is a send to one known channel.
     #[serde(rename = "call")]
     Call { tool: String, arguments: String, to: Option<ChannelRef> },
 }

@@ -123,7 +123,9 @@ impl Messages {
         let Some(message) = self.get_mut(id).filter(|message| message.progress == Progress::InInbox) else { return };
         message.progress = how;
         let Message { inbox, queue, lane, .. } = message;
-        let (inbox, queue, lane) = (inbox.clone(), queue.clone(), *lane);
+        let inbox = inbox.clone();
+        let queue = queue.clone();
+        let lane = *lane;
         let queues = &mut self.inboxes.entry(inbox).or_default()[lane as usize];
         let ids = queues.entry(queue.clone()).or_default();
         if let Ok(place) = ids.binary_search(&id) {

@@ -38,7 +38,7 @@ impl Directory {
         self.path.join(DATABASE)
     }
 
-    /// Refuses to take a database that has been lost for one that was never made.
+    /// Fails if the database has been emptied or deleted, so that a loss is not mistaken for a first start.
     pub fn has_database(&self) -> Result<bool, StoreError> {
         let loss = match self.database().metadata() {
             Ok(file) if file.len() > 0 => return Ok(true),
@@ -53,7 +53,7 @@ impl Directory {
         )))
     }
 
-    /// Leaves the sign by which a later start can tell that the database has been deleted.
+    /// Writes a line in the lock file, so that a later start can tell a deleted database from one that was never made.
     pub fn note_database(&self) -> Result<(), StoreError> {
         if self.is_database_noted()? {
             return Ok(());

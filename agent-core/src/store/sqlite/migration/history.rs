@@ -208,7 +208,7 @@ impl<'a> History<'a> {
         let is_fork = self.placement.survey.fork(self.owner).is_some();
         let summarised = self.audience_of_summaries();
         for audience in &self.log.audiences {
-            // A fork that the recipe makes shared has no claim to move its agent's window.
+            // A fork that the recipe makes shared must not move its agent's window.
             let is_its_own = *audience != Audience::mixed() && (audience.is_private() || !is_fork);
             let mut window = Window { shown_after: self.shown_after, moved_at: self.log.last, ..Window::default() };
             if let Some(summary) = self.summary.as_ref().filter(|_| *audience == summarised) {

@@ -128,7 +128,7 @@ impl Placement<'_> {
     }
 }
 
-/// Where no server's or module's events have a claim: the host's own wakes that name no channel.
+/// The venue of the host's own wakes that name no channel.
 pub fn hosts_venue() -> Venue {
     Venue::Events("".into(), String::new())
 }
