@@ -191,7 +191,9 @@ impl View {
         let before: Learned = learned.clone();
         learned.is_text_only |= repair.is_text_only;
         if repair.first_shown > 0 {
-            let accepted: usize = entries[repair.first_shown..].iter().map(size::of_entry).sum();
+            let newest: usize = entries[repair.first_shown..].iter().map(size::of_entry).sum();
+            // One long entry may be followed by very little, which says nothing of how much the model takes.
+            let accepted = newest.max(size::of_entry(&entries[repair.first_shown - 1]));
             learned.most_tokens = Some(framing.prompt_tokens + accepted);
         }
         if repair.drops_reasoning {

@@ -44,8 +44,9 @@ pub fn withhold(entry: &mut Entry) {
         Entry::Assistant(blocks) => {
             blocks.retain(|block| matches!(block, Block::Call { .. }));
             for block in blocks.iter_mut() {
-                if let Block::Call { arguments, .. } = block {
+                if let Block::Call { arguments, attached, .. } = block {
                     *arguments = to_raw_value(&serde_json::Map::new()).unwrap_or_default();
+                    *attached = None;
                 }
             }
             blocks.insert(0, Block::Text(note));

@@ -24,6 +24,8 @@ const TOO_LONG: [&str; 7] = [
     "context window",
     "maximum number of tokens",
 ];
+/// OpenAI's words, with status 429, for one request that is more than a whole minute's allowance. No wait cures it.
+const OVER_WHOLE_RATE_LIMIT: &str = "request too large";
 
 /// Codes that blame what the model happened to write, or the moment, and not the request.
 const SLIPS: [&str; 6] = [
@@ -114,8 +116,12 @@ impl Failure {
         if !quote.is_empty() {
             message = format!("{message} ({quote})");
         }
-        let is_too_long = || TOO_LONG.iter().any(|words| quote.to_lowercase().contains(words));
-        let kind = if self.kind == ErrorKind::Rejected && is_too_long() { ErrorKind::TooLong } else { self.kind };
+        let says = |words: &str| quote.to_lowercase().contains(words);
+        let kind = match self.kind {
+            ErrorKind::Rejected if TOO_LONG.into_iter().any(says) => ErrorKind::TooLong,
+            ErrorKind::Overloaded if says(OVER_WHOLE_RATE_LIMIT) => ErrorKind::TooLong,
+            kind => kind,
+        };
         ModelError { kind, message, retry_after: self.retry_after }
     }
 }

@@ -66,8 +66,14 @@ impl Request for Asking<'_> {
         let on_billed = |entries: &[Entry]| {
             spending.spend(estimated(framing.prompt_tokens + entries.iter().map(size::of_entry).sum::<usize>(), 0));
         };
-        let ladder =
-            Ladder { model: &**model, prompt: &framing.prompt, entries: &entries, refusal: error.kind, on_billed };
+        let ladder = Ladder {
+            model: &**model,
+            prompt: &framing.prompt,
+            entries: &entries,
+            refusal: error.kind,
+            tokens_of: size::of_entry,
+            on_billed,
+        };
         let repair = match ladder.climb().await {
             Finding::Down => return Diagnosis::Down,
             Finding::Recovered => return Diagnosis::Mended,

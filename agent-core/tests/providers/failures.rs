@@ -247,6 +247,8 @@ async fn a_request_that_is_too_long_is_known_by_each_providers_words() {
         (400, "prompt is too long: 210000 tokens > 200000 maximum", TooLong),
         (400, "This model's maximum context length is 8192 tokens", TooLong),
         (400, "the request exceeds the available context size", TooLong),
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000", TooLong),
+        (429, "Rate limit reached for gpt-4o on tokens per min (TPM): Limit 30000, Used 29000", Overloaded),
         (400, "Could not process image", Rejected),
         (403, "Your plan has no such context window", Permanent),
     ] {
