@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::endpoint::{Endpoint, Endpoints, InFlight};
 use super::health::{Down, Health, ModelTrouble, Outage, Probe};
+use super::repair::answers_at_all;
 use super::slots::{Slot, Slots};
 use super::{ErrorKind, Model, ModelError};
 use crate::types::{Clock, StopSignal};
@@ -21,6 +22,7 @@ const LONGEST_NAMED_WAIT: Duration = Duration::from_secs(3600);
 const MOST_DIAGNOSES: u32 = 4;
 /// An error that took this long is a hang, which checks of the request would only repeat.
 const SLOW_FAILURE: Duration = Duration::from_secs(20);
+const SLOW_ATTEMPTS: u32 = 2;
 const BACKGROUND_SLOTS: usize = 4;
 
 /// A model and its fallbacks, as one agent uses them.
@@ -29,6 +31,8 @@ pub(crate) struct Models {
     /// The preferred one first.
     choices: Arc<[Choice]>,
     health: Health,
+    /// Whether it is an agent's own, whose turns find out when it is back.
+    is_probed_by_turns: bool,
     ordinary: Slots,
     urgent: Slots,
     background: Slots,
@@ -108,6 +112,7 @@ impl Models {
         Self {
             health: Health::new(choices.len()),
             choices,
+            is_probed_by_turns: true,
             ordinary: Slots::new(at_once),
             urgent: Slots::new(at_once),
             background: Slots::new(BACKGROUND_SLOTS),
@@ -119,7 +124,8 @@ impl Models {
         if Arc::ptr_eq(model, self.preferred()) {
             return self.clone();
         }
-        Self { choices: choices([model.clone()], endpoints), health: Health::new(1), ..self.clone() }
+        let choices = choices([model.clone()], endpoints);
+        Self { choices, health: Health::new(1), is_probed_by_turns: false, ..self.clone() }
     }
 
     pub fn preferred(&self) -> &Arc<dyn Model> {
@@ -193,18 +199,25 @@ impl Models {
             }
             let is_probe = progress.probe.is_some();
             let hands_over = error.kind.may_pass() && !is_probe && self.has_spare(at);
+            let has_hung = error.kind == ErrorKind::Transient && began.elapsed() > SLOW_FAILURE;
+            // If the model answers another request, the hang is this one's own, and would fail every probe for ever.
+            let is_hanging =
+                has_hung && !hands_over && !unless_halted(stop, answers_at_all(&**model, SLOW_FAILURE)).await?;
+            let attempts = if has_hung { SLOW_ATTEMPTS } else { ATTEMPTS };
             let is_worth_retrying =
-                error.kind.may_pass() && progress.failures < ATTEMPTS && wait <= LONGEST_WAIT_IN_TURN;
-            if is_worth_retrying && !hands_over && !is_probe {
+                error.kind.may_pass() && progress.failures < attempts && wait <= LONGEST_WAIT_IN_TURN;
+            if is_worth_retrying && !hands_over && !is_probe && !is_hanging {
                 tracing::debug!(error = ?error.message, "asking the model again");
                 drop(slot);
                 unless_halted(stop, sleep(wait)).await?;
                 continue;
             }
-            let is_down = error.kind == ErrorKind::Overloaded
-                || error.kind == ErrorKind::Transient && (hands_over || began.elapsed() > SLOW_FAILURE);
-            let diagnosis = if is_down {
+            let is_down = error.kind == ErrorKind::Overloaded || hands_over || is_hanging;
+            let diagnosis = if is_down || has_hung && self.has_spare(at) {
                 Diagnosis::Down
+            } else if has_hung {
+                self.mark_up(at);
+                Diagnosis::Unknown
             } else if progress.diagnoses < MOST_DIAGNOSES {
                 progress.diagnoses += 1;
                 unless_halted(stop, request.diagnose(model, &error)).await?
@@ -258,7 +271,8 @@ impl Models {
                 return Ok(at);
             }
             // A summary takes long, and everyone would wait for its end.
-            progress.probe = (priority != Priority::Background).then(|| self.health.claim_probe(at)).flatten();
+            let may_probe = priority != Priority::Background || !self.is_probed_by_turns;
+            progress.probe = may_probe.then(|| self.health.claim_probe(at)).flatten();
             if progress.probe.is_some() {
                 return Ok(at);
             }
