@@ -58,7 +58,7 @@ impl View {
     async fn cut_branch(&mut self, summariser: &Summariser, budget: Budget, deadline: Instant) {
         let share = budget.branch_share();
         let plan = self.branch.plan_cut(share);
-        let folded = timeout_at(deadline, summariser.fold("", &plan.older, budget, share)).await;
+        let folded = timeout_at(deadline, summariser.fold("", &plan.older, budget, share, false)).await;
         let now = self.history.storage.runtime.clock.now();
         match folded.ok().and_then(Result::ok) {
             Some(folded) => {

@@ -131,8 +131,13 @@ impl History {
     }
 
     pub fn budget(&self, speaker: &Permissions, framing: &Framing) -> Budget {
-        let most_tokens = self.learned(&framing.model.info().id).most_tokens;
-        Budget::new(&speaker.config().context, framing.prompt_tokens, *self.density.lock(), most_tokens)
+        let config = speaker.config();
+        let model = framing.model.info();
+        // The configured budget was chosen for the agent's own model. A quarter of the window is for the response.
+        let is_fallback = !Arc::ptr_eq(&framing.model, &config.model);
+        let window = usize::try_from(model.context_window / 4 * 3).ok().filter(|_| is_fallback);
+        let most_tokens = self.learned(&model.id).most_tokens.into_iter().chain(window).min();
+        Budget::new(&config.context, framing.prompt_tokens, *self.density.lock(), most_tokens)
     }
 
     pub fn take_summary_usage(&self) -> Usage {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::budget::{Budget, Share};
 use super::{History, LoadedRow, Log, cut, size, transcript};
-use crate::model::{Completion, ErrorKind, Failure, Model, Models, Priority, Prompt, Request, Stop, Usage};
+use crate::model::{Completion, ErrorKind, Failure, Model, ModelError, Models, Priority, Prompt, Request, Stop, Usage};
 use crate::store::format::{self, RowKind, Visibility, Window};
 use crate::types::{RowId, StopSignal, notice};
 
@@ -78,6 +78,7 @@ impl Summariser {
         rows: &[Arc<LoadedRow>],
         budget: Budget,
         share: Share,
+        has_failed_before: bool,
     ) -> Result<Folded, Failure> {
         let prompt = prompt(share.summary);
         let opening =
@@ -86,6 +87,9 @@ impl Summariser {
         let frame = size::of_prompt(&prompt) + size::of_text(&opening) + size::of_text(CLOSING);
         let mut tokens = budget.limit.saturating_sub(frame).max(MIN_TRANSCRIPT_TOKENS);
         let stop = StopSignal::new(self.history.storage.runtime.clone());
+        // One row that the provider refuses must not keep all the later ones from being summarised.
+        let without_first_row = || Folded { text: earlier.to_owned(), rows: 1, is_incomplete: true };
+        let mut is_first_row_refused = false;
         loop {
             let (transcript, covered) = oldest(&lines, tokens);
             if transcript.is_empty() {
@@ -100,24 +104,24 @@ impl Summariser {
                     return Ok(Folded { text: kept.to_owned(), rows: covered, is_incomplete });
                 }
                 // The provider objects to the length or to some of the words. Half of them may get through.
-                Ok(_)
-                | Err(Failure::Request(crate::model::ModelError {
-                    kind: ErrorKind::TooLong | ErrorKind::Rejected,
-                    ..
-                })) if covered > 1 => {
-                    tokens = size::of_text(&transcript) / 2;
-                }
-                // One row that it refuses must not keep all the later ones from being summarised.
-                Ok(Completion { stop: Stop::Refused, .. }) => {
-                    return Ok(Folded { text: earlier.to_owned(), rows: 1, is_incomplete: true });
-                }
+                Ok(_) | Err(Failure::Request(ModelError { kind: ErrorKind::TooLong | ErrorKind::Rejected, .. }))
+                    if covered > 1 => {}
+                Ok(Completion { stop: Stop::Refused, .. }) => return Ok(without_first_row()),
                 Ok(_) => return Err(Failure::Unusable("the model wrote no summary".into())),
+                // Some providers object with any status, which only looks like an outage.
                 Err(Failure::Request(error))
-                    if error.kind == ErrorKind::Rejected && self.takes_any(&prompt, &stop).await =>
+                    if (has_failed_before || error.kind == ErrorKind::Rejected)
+                        && self.takes_any(&prompt, &stop).await =>
                 {
-                    return Ok(Folded { text: earlier.to_owned(), rows: 1, is_incomplete: true });
+                    // One refusal may have been the end of an outage.
+                    if covered == 1 && std::mem::replace(&mut is_first_row_refused, true) {
+                        return Ok(without_first_row());
+                    }
                 }
                 Err(failure) => return Err(failure),
+            }
+            if covered > 1 {
+                tokens = size::of_text(&transcript) / 2;
             }
         }
     }
@@ -153,10 +157,10 @@ impl Job {
             () = runtime.stopping() => return,
             result = self.summarise() => result,
         };
-        if let Err(failure) = result {
+        if let Err(failure) = &result {
             tracing::warn!(agent = %self.log.storage.agent, error = ?failure.to_string(), "a summary failed, and is tried again later");
-            self.log.contents().rests_until = Some(Instant::now() + REST_AFTER_FAILURE);
         }
+        self.log.contents().rests_until = result.is_err().then(|| Instant::now() + REST_AFTER_FAILURE);
         // What leaves the window is what will be looked up. A search indexes whatever this leaves.
         drop(self.log.storage.writer.store().index(format::words_of_message));
     }
@@ -165,12 +169,18 @@ impl Job {
         let unstored = |error: crate::store::StoreError| Failure::Store(error.to_string());
         let share = self.budget.share(&self.log.audience);
         self.log.storage.writer.flush().await.map_err(unstored)?;
-        let Window { mut summary, summarised_through: mut covered, mut is_incomplete, .. } =
+        let Window { mut summary, summarised_through: mut covered, mut is_incomplete, is_withheld, .. } =
             self.log.contents().window.clone();
+        if is_withheld {
+            // The provider would refuse every request that carried it.
+            summary.clear();
+            is_incomplete = true;
+        }
+        let has_failed_before = self.log.contents().rests_until.is_some();
         while covered < self.through {
             let (mut rows, last) = self.log.read(covered, PAGE_BYTES).await.map_err(unstored)?;
             rows.retain(|loaded| loaded.id <= self.through);
-            let folded = self.summariser.fold(&summary, &rows, self.budget, share).await?;
+            let folded = self.summariser.fold(&summary, &rows, self.budget, share, has_failed_before).await?;
             covered = match rows.get(folded.rows) {
                 Some(next) => RowId(next.id.0 - 1),
                 None => last.unwrap_or(self.through).min(self.through),
