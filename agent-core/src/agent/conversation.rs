@@ -250,7 +250,19 @@ impl Conversation {
             }
             self.state = state;
         }
-        self.signs().show(Sign::Failed, unanswered.iter().map(|(id, message)| (*id, message)));
+        // Not left until it is idle: one probe may follow another, and parked wakes may make way for newer ones.
+        let owed = |is_owed: &dyn Fn(&Scheduler, &Waiting) -> bool| {
+            self.with_scheduler(|queue, _| {
+                let owed = queue.all().filter(|waiting| is_owed(queue, waiting));
+                owed.map(|waiting| (waiting.id, waiting.message.clone())).collect::<Vec<_>>()
+            })
+        };
+        let delayed = owed(&|queue, waiting| self.has_probed && queue.is_due(waiting, Instant::now()));
+        let mut failed = [unanswered, owed(&|_, waiting| waiting.is_parked())].concat();
+        failed.sort_by_key(|(id, _)| *id);
+        for (sign, messages) in [(Sign::Delayed, delayed), (Sign::Failed, failed)] {
+            self.signs().show(sign, messages.iter().map(|(id, message)| (*id, message)));
+        }
         self.store_state();
         self.report(None, None);
     }
@@ -403,10 +415,12 @@ impl Conversation {
     }
 
     fn report(&self, turn: Option<(String, StopSignal)>, idle_at: Option<u64>) {
-        let (wakes, stuck) = self.with_scheduler(|scheduler, _| {
-            let wakes = || scheduler.all().filter(|waiting| waiting.wakes());
-            (wakes().count(), wakes().filter(|waiting| scheduler.is_stuck(waiting)).count())
+        let report = self.with_scheduler(|queue, _| {
+            let wakes = || queue.all().filter(|waiting| waiting.wakes());
+            let stuck = wakes().filter(|waiting| queue.is_stuck(waiting)).count();
+            let has_failures = stuck > 0 || wakes().any(Waiting::has_failed);
+            Report { turn, waiting: wakes().count() - stuck, stuck, has_failures, idle_at, has_ended: false }
         });
-        self.handle.report.send_replace(Report { turn, waiting: wakes - stuck, stuck, idle_at, has_ended: false });
+        self.handle.report.send_replace(report);
     }
 }

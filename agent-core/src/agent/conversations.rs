@@ -51,6 +51,8 @@ pub(super) struct Report {
     pub turn: Option<(String, StopSignal)>,
     pub waiting: usize,
     pub stuck: usize,
+    /// Whether any wake is stuck, or waits to be tried again.
+    pub has_failures: bool,
     /// The last notification that left nothing to do.
     pub idle_at: Option<u64>,
     pub has_ended: bool,
@@ -132,10 +134,10 @@ impl Conversations {
         stops.len()
     }
 
-    /// Has every stuck wake tried again, and says whether there were any.
+    /// Has every wake whose turn failed tried again, and says whether there were any.
     pub fn release_stuck(&self) -> bool {
         let mut stuck = self.handles();
-        stuck.retain(|handle| handle.report.borrow().stuck > 0);
+        stuck.retain(|handle| handle.report.borrow().has_failures);
         for handle in &stuck {
             handle.requests.send_modify(|requests| requests.releases += 1);
             handle.notify();

@@ -8,7 +8,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prose_routing::Notice;
 
-use super::signs::Sign;
 use super::{Agent, Surroundings};
 use crate::extension::{AgentAccess, HostAccess};
 use crate::servers::ChannelFacts;
@@ -158,7 +157,7 @@ impl Dispatcher {
             *agent.resources.memory.latest_inbound.lock() = Some(to.clone());
         }
         if message.wake.as_ref().is_some_and(|decision| decision.by == WakeReason::Budget) && cause.is_addressed() {
-            show_as_late(agent, message);
+            agent.budget_signs.show(agent, message);
         }
         None
     }
@@ -196,18 +195,4 @@ fn is_consent(agent: &Agent, message: &mut Message) -> bool {
         message.decide(Decision::wakes(WakeReason::Consent), Duration::ZERO);
     }
     is_answer
-}
-
-/// The budget keeps it from opening a turn, so no conversation will show a sign for it.
-fn show_as_late(agent: &Arc<Agent>, message: &Message) {
-    let Some(to) = message.cause.reply_to.clone() else { return };
-    let Some(message_id) = message.external_id.clone() else { return };
-    let channels = agent.channels();
-    let (intent, emoji) = Sign::Delayed.acknowledgement();
-    if let Ok(room) = agent.conversations.open_turns.clone().try_acquire_owned() {
-        agent.resources.runtime.spawn(async move {
-            let _ = channels.acknowledge(&to.channel, message_id, intent, Some(emoji.into())).await;
-            drop(room);
-        });
-    }
 }

@@ -9,9 +9,10 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::Agent;
-use crate::attention::Allowance;
+use crate::attention::{Allowance, Spending};
+use crate::history::size;
 use crate::model::{Block, Entry, ErrorKind, Event, Failure, Model, ModelError, Priority, Prompt, Request, Stop};
-use crate::types::{StopSignal, json_value, parts, text_of};
+use crate::types::{StopSignal, Usage, json_value, parts, text_of};
 
 const MAX_AT_ONCE: usize = 16;
 
@@ -28,6 +29,13 @@ struct Inference {
     /// The request's id, if the server wants chunks.
     stream_to: Option<Value>,
     chunks: u64,
+}
+
+/// What a response has cost so far, by estimate. One that breaks off or is aborted is billed too, so a drop counts it.
+struct RunningCost {
+    spending: Arc<Spending>,
+    input_tokens: usize,
+    output_bytes: usize,
 }
 
 impl Inferences {
@@ -90,14 +98,21 @@ impl Request for Inference {
         self.entries.iter().for_each(|entry| conversation.push(entry));
         let mut events = conversation.respond();
         let mut content = String::new();
+        let mut cost = RunningCost {
+            spending: self.agent.resources.attention.spending.clone(),
+            input_tokens: size::of_prompt(&self.prompt) + self.entries.iter().map(size::of_entry).sum::<usize>(),
+            output_bytes: 0,
+        };
         while let Some(event) = events.next().await {
             match event? {
                 Event::Text { text, .. } => {
+                    cost.output_bytes += text.len();
                     content.push_str(&text);
                     self.stream(text).await;
                 }
                 Event::Finished { stop, usage } => {
-                    self.agent.resources.attention.spending.spend(usage);
+                    cost.output_bytes = 0;
+                    cost.spending.spend(usage);
                     let finish_reason = if stop == Stop::Truncated { "max_tokens" } else { "end_turn" }.into();
                     let result =
                         InferenceResult { content, model: model.info().id, finish_reason, usage: usage.into() };
@@ -117,6 +132,16 @@ impl Request for Inference {
     /// Chunks cannot be taken back, so a retry would repeat them.
     fn may_repeat(&self) -> bool {
         self.chunks == 0
+    }
+}
+
+impl Drop for RunningCost {
+    fn drop(&mut self) {
+        if self.output_bytes > 0 {
+            let input_tokens = self.input_tokens as u64;
+            let output_tokens = self.output_bytes.div_ceil(4) as u64;
+            self.spending.spend(Usage { input_tokens, output_tokens, ..Usage::default() });
+        }
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) use self::dispatcher::Dispatcher;
 pub(crate) use self::incarnation::hand_over;
 pub(crate) use self::inference::Inferences;
 pub(crate) use self::intake::{Intake, acknowledge};
+use self::signs::BudgetSigns;
 use crate::attention::{Attention, Queue, QueueAccess, Sleep, Spending};
 use crate::extension::Modules;
 use crate::history::{History, Summariser};
@@ -56,6 +57,7 @@ pub(crate) struct Agent {
     shared_background: Arc<Mutex<Queue>>,
     private_backgrounds: Mutex<HashMap<Audience, Weak<Mutex<Queue>>>>,
     quiet_arrivals: AtomicUsize,
+    budget_signs: BudgetSigns,
 }
 
 /// What an agent is doing.
@@ -128,6 +130,7 @@ impl Agent {
             shared_background: Arc::new(Mutex::new(background)),
             private_backgrounds: Mutex::default(),
             quiet_arrivals: AtomicUsize::new(0),
+            budget_signs: BudgetSigns::default(),
         }))
     }
 

@@ -1,8 +1,11 @@
 //! Shows somebody who addressed the agent that their answer is late, or is not coming.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use channel_registry::Outcome;
+use channel_registry::{ChannelRef, Outcome};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::Agent;
 use crate::servers::gate::{Manner, Outlet, Post, Speaker};
@@ -22,6 +25,10 @@ pub(super) struct Signs<'a> {
     pub state: &'a mut ConversationState,
 }
 
+/// For each channel that has had a line about the budget, the end of the day on which it had it.
+#[derive(Default)]
+pub(super) struct BudgetSigns(Mutex<HashMap<ChannelRef, Timestamp>>);
+
 impl Sign {
     /// A pause and a sleep are somebody's choice, and a channel that is away can be shown nothing.
     pub fn for_wait(wait: &Wait) -> Option<Self> {
@@ -33,7 +40,7 @@ impl Sign {
     }
 
     /// The intent of the acknowledgement, and its emoji.
-    pub fn acknowledgement(self) -> (&'static str, &'static str) {
+    fn acknowledgement(self) -> (&'static str, &'static str) {
         match self {
             Self::Delayed => ("delayed", "⏳"),
             Self::Failed => ("failed", "⚠️"),
@@ -74,37 +81,69 @@ impl Signs<'_> {
                 None => {}
             }
         }
-        if to_acknowledge.is_empty() && to_post.is_empty() {
-            return;
+        if !(to_acknowledge.is_empty() && to_post.is_empty()) {
+            // Queued before the task can commit, so that a line is on record before it leaves.
+            let storage = &self.agent.resources.storage;
+            storage.writer.queue(vec![self.state.write(&storage.agent, self.conversation)]);
+            let sending = send(self.agent.clone(), self.conversation.clone(), sign, to_acknowledge, to_post);
+            self.agent.resources.runtime.spawn(sending);
         }
-        let agent = self.agent.clone();
-        let outlet = self.outlet();
-        // Queued before the task can commit, so that a line is on record before it leaves.
-        agent.resources.storage.writer.queue(vec![self.state.write(&outlet.agent, self.conversation)]);
-        self.agent.resources.runtime.spawn(async move {
-            let (intent, emoji) = sign.acknowledgement();
-            for (to, message_id) in to_acknowledge {
-                // A sign is a courtesy, and its failure changes nothing.
-                let _ = outlet.channels().acknowledge(&to.channel, message_id, intent, Some(emoji.into())).await;
+    }
+}
+
+impl BudgetSigns {
+    /// For a message that the used-up budget keeps from waking the agent. It never has a turn of its own.
+    pub fn show(&self, agent: &Arc<Agent>, message: &Message) {
+        let resources = &agent.resources;
+        let Some(to) = message.cause.reply_to.clone() else { return };
+        // A sign is a courtesy, so a flood goes without it.
+        let Ok(room) = agent.conversations.open_turns.clone().try_acquire_owned() else { return };
+        let mut to_acknowledge = Vec::new();
+        let mut to_post = Vec::new();
+        match message.external_id.clone().filter(|_| resources.servers.takes_acknowledgements(&to.channel)) {
+            Some(external_id) => to_acknowledge.push((to, external_id)),
+            None if message.is_from_bot() => return,
+            None => {
+                let day = resources.attention.spending.renews_at();
+                if self.0.lock().insert(to.channel.clone(), day) == Some(day) {
+                    return;
+                }
+                to_post.push(to);
             }
-            for to in to_post {
-                let _ = post_line(&agent, &outlet, &to, sign.line()).await;
-            }
+        }
+        let sending = send(agent.clone(), agent.conversation_of(message), Sign::Failed, to_acknowledge, to_post);
+        resources.runtime.spawn(async move {
+            sending.await;
+            drop(room);
         });
     }
+}
 
-    fn outlet(&self) -> Outlet {
-        let resources = &self.agent.resources;
-        Outlet::new(Speaker {
-            servers: resources.servers.clone(),
-            permissions: self.agent.role.permissions.clone(),
-            conversation: self.conversation.clone(),
-            stop: StopSignal::new(resources.runtime.clone()),
-            stopwatch: Stopwatch::new(resources.runtime.clock, Timings::default()),
-            writer: resources.storage.writer.clone(),
-            agent: resources.storage.agent.clone(),
-            posts: Default::default(),
-        })
+async fn send(
+    agent: Arc<Agent>,
+    conversation: ConversationId,
+    sign: Sign,
+    to_acknowledge: Vec<(Destination, String)>,
+    to_post: Vec<Destination>,
+) {
+    let resources = &agent.resources;
+    let outlet = Outlet::new(Speaker {
+        servers: resources.servers.clone(),
+        permissions: agent.role.permissions.clone(),
+        conversation,
+        stop: StopSignal::new(resources.runtime.clone()),
+        stopwatch: Stopwatch::new(resources.runtime.clock, Timings::default()),
+        writer: resources.storage.writer.clone(),
+        agent: resources.storage.agent.clone(),
+        posts: Default::default(),
+    });
+    let (intent, emoji) = sign.acknowledgement();
+    for (to, message_id) in to_acknowledge {
+        // A sign is a courtesy, and its failure changes nothing.
+        let _ = outlet.channels().acknowledge(&to.channel, message_id, intent, Some(emoji.into())).await;
+    }
+    for to in to_post {
+        let _ = post_line(&agent, &outlet, &to, sign.line()).await;
     }
 }
 

@@ -174,7 +174,9 @@ impl Turn {
     }
 
     async fn round(&mut self, response: Response, toolset: &Toolset) -> Result<(), StoreError> {
-        let is_asked_again = self.is_worth_asking_again(&response);
+        let is_silent = self.leaves_asker_with_nothing(&response);
+        let is_asked_again = is_silent && self.follows_server_call && !self.has_asked_again;
+        let is_empty_again = is_silent && self.has_asked_again;
         let Response { blocks, prefix, pieces, live, calls, stop, .. } = response;
         self.journal.state.has_live_speech = live.iter().any(EarlySpeech::has_streamed);
         self.speech.expect(live);
@@ -187,7 +189,9 @@ impl Turn {
             self.journal.notify(notice::nothing_said_yet());
         }
         let most_rounds = self.role.permissions.config().limits.tool_rounds;
-        if is_final {
+        if is_empty_again {
+            self.journal.end(End::CutOff);
+        } else if is_final {
             self.end_with(&stop, pieces.is_empty());
         } else if self.journal.state.rounds >= most_rounds {
             self.journal.end(End::CutOff);
@@ -217,11 +221,9 @@ impl Turn {
     }
 
     /// Some models fall silent after a tool's result, which would leave whoever asked with nothing.
-    fn is_worth_asking_again(&self, response: &Response) -> bool {
+    fn leaves_asker_with_nothing(&self, response: &Response) -> bool {
         let state = &self.journal.state;
-        self.follows_server_call
-            && !self.has_asked_again
-            && response.is_blank
+        response.is_blank
             && response.stop == Stop::Complete
             && state.opened_by.origin().is_addressed()
             && state.routing.ledger().is_empty()
