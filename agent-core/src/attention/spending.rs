@@ -1,6 +1,7 @@
 //! The daily token budget. An agent's turns, runs, summaries and its servers' inferences all draw on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -9,6 +10,9 @@ use crate::spec::AgentConfig;
 use crate::store::format::{self, HOST, Spent};
 use crate::store::{StoreError, Writer};
 use crate::types::{Cause, Clock, Usage};
+
+/// The one on which summer time ends.
+const LONGEST_DAY: Duration = Duration::from_secs(25 * 3600);
 
 pub(crate) struct Spending {
     config: Arc<AgentConfig>,
@@ -51,6 +55,8 @@ impl Spending {
             Some(_) => format::load::<Spent>(writer.store(), HOST, &config.name).await?,
             None => None,
         };
+        // A day that ends further off was counted before the clock was set back.
+        let spent = spent.filter(|spent| spent.until <= clock.after(LONGEST_DAY));
         Ok(Arc::new(Self { config, spent: Mutex::new(spent.unwrap_or_default()), writer, clock }))
     }
 

@@ -28,7 +28,9 @@ pub(super) struct Keeper {
 impl Keeper {
     pub async fn run(mut self) {
         let host = self.host.clone();
-        let ends_at = self.record.terms.ends_at.map(|time| host.clock().instant(time));
+        let terms = &self.record.terms;
+        let at_latest = terms.length.map(|length| host.clock().after(length));
+        let ends_at = terms.ends_at.into_iter().chain(at_latest).min().map(|time| host.clock().instant(time));
         let mut listening = self.listening.clone();
         let ender = tokio::select! {
             biased;

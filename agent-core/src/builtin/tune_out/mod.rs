@@ -69,6 +69,9 @@ struct Record {
 #[derive(Serialize, Deserialize)]
 struct Terms {
     ends_at: Option<Timestamp>,
+    /// Bounds the wait for `ends_at`, however far the clock is set back.
+    #[serde(default)]
+    length: Option<Duration>,
     cadence: Duration,
     backlog_cap: usize,
 }

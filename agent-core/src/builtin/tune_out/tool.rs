@@ -66,6 +66,7 @@ impl Tool for TuneOut {
                     arguments.duration_seconds.map(|seconds| duration("durationSeconds", seconds)).transpose()?;
                 let terms = Terms {
                     ends_at: length.map(|length| host.clock().after(length)),
+                    length,
                     cadence: duration("cadenceSeconds", arguments.cadence_seconds.unwrap_or(1800.0))?,
                     backlog_cap: arguments.backlog_cap.unwrap_or(200).min(MOST_BACKLOG),
                 };
