@@ -20,6 +20,8 @@ pub enum Disk {
     Full,
     /// Writes are applied, but not reported until the disk changes.
     Stalled,
+    /// Writes panic, as in a backend with a bug.
+    Panicking,
 }
 
 impl TestStore {
@@ -29,6 +31,7 @@ impl TestStore {
     }
 
     fn write<T: Send + 'static>(&self, write: impl FnOnce(&MemoryStore) -> Stored<T>) -> Stored<T> {
+        assert!(*self.disk.borrow() != Disk::Panicking, "a bug in the store");
         if *self.disk.borrow() == Disk::Full {
             return Box::pin(ready(Err(StoreError::Unavailable("the disk is full".into()))));
         }

@@ -1,8 +1,10 @@
 //! Commits writes in the order in which they were given, however often the store fails meanwhile.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -86,7 +88,7 @@ impl Writer {
 impl Session {
     async fn write_all(self: Arc<Self>) {
         while let Some((batch, mut waiters)) = self.next_batch() {
-            while let Err(error) = self.store.commit(batch.clone()).await {
+            while let Err(error) = self.attempt(batch.clone()).await {
                 let has_more = self.has_more.notified();
                 waiters.append(&mut self.pending.lock().waiters);
                 for waiter in waiters.drain(..) {
@@ -106,6 +108,12 @@ impl Session {
                 let _ = waiter.send(Ok(Committed(())));
             }
         }
+    }
+
+    /// A panic in the store would otherwise end this task, and every later write would wait for ever.
+    async fn attempt(&self, batch: Batch) -> Result<(), StoreError> {
+        let commit = AssertUnwindSafe(async { self.store.commit(batch).await.map(drop) });
+        commit.catch_unwind().await.unwrap_or_else(|_| Err(StoreError::Unavailable("the store panicked".into())))
     }
 
     fn next_batch(&self) -> Option<(Batch, Vec<Waiter>)> {

@@ -76,7 +76,11 @@ impl Runtime {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         if let Some(tasks) = &mut *self.tasks.lock() {
             while tasks.try_join_next().is_some() {}
-            tasks.spawn(task);
+            tasks.spawn(AssertUnwindSafe(task).catch_unwind().map(|ended| {
+                if ended.is_err() {
+                    tracing::error!("a task panicked, which is a bug in the host or in a module.");
+                }
+            }));
         }
     }
 
