@@ -1,0 +1,116 @@
+//! Whoever asked is shown that their answer is late, or is not coming.
+
+use super::*;
+
+const DELAYED: &str = "I can't answer just now. I have your message, and will reply as soon as I can.";
+const FAILED: &str = "Sorry, I could not answer that.";
+
+fn deny_acknowledgements(config: &mut HostConfig) {
+    config.servers[0].spec.policy.disabled_capabilities = vec!["channels.acknowledge".into()];
+}
+
+fn tagged(channel: &str, tags: Value) -> Value {
+    let mut message = message(channel, "hello");
+    message["tags"] = tags;
+    message
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_mention_in_an_outage_gets_one_emoji_and_what_is_overheard_gets_none() {
+    let (_world, chat, provider) = stage().await;
+    provider.always(refusal(ErrorKind::Permanent));
+    let first = ask(&chat, "ops", "status?").await;
+    deliver(&chat, tagged("ops", json!(["chat:ambient", "chat:from-human"]))).await;
+    let second = ask(&chat, "ops", "anyone?").await;
+    pass_seconds(HOUR).await;
+    let sign = |id| json!({"channelId": "ops", "messageId": id, "intent": "delayed", "value": "⏳"});
+    assert_eq!(chat.got("channels/acknowledge"), [sign(first), sign(second)]);
+    assert!(chat.posts().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_keeps_failing_is_given_up_with_a_sign_until_the_next_message() {
+    let (world, chat, provider) = stage().await;
+    provider.refuse(ErrorKind::Permanent, Asked::is_turn);
+    let id = ask(&chat, "ops", "status?").await;
+    assert_eq!(signs(&chat, &id), ["delayed"]);
+    pass_seconds(100).await;
+    assert_eq!(signs(&chat, &id), ["delayed", "failed"]);
+    assert_eq!(chat.got("channels/acknowledge")[1]["value"], "⚠️");
+    provider.take_requests();
+    pass_seconds(24 * HOUR).await;
+    assert_eq!((provider.take_requests().len(), world.handle().status().agents[0].activity.parked), (0, 1));
+    provider.recover();
+    ask(&chat, "ops", "anyone?").await;
+    assert_says(&provider.last_answered().text(), &["status?", "anyone?"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_grant_a_fixed_line_is_posted_once_for_each_outage_and_channel_and_the_agent_is_told() {
+    let (mut world, chat, provider) = stage_with(deny_acknowledgements).await;
+    for outage in 1..=2 {
+        provider.always(refusal(ErrorKind::Permanent));
+        for channel in ["ops", "general", "ops"] {
+            ask(&chat, channel, "status?").await;
+        }
+        world.restart().await;
+        ask(&chat, "general", "anyone?").await;
+        provider.recover();
+        pass_seconds(61).await;
+        let each = |post: String| vec![post; outage];
+        let expected = ["general", "ops"]
+            .map(|channel| [each(format!("{channel}: From first.")), each(format!("{channel}: {DELAYED}"))].concat());
+        assert_eq!(sorted_posts(&chat), expected.concat());
+    }
+    assert_says(&provider.last_answered().text(), &["the host posted this", DELAYED]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_line_goes_to_a_bot_or_an_inbound_only_channel() {
+    let (_world, chat, provider) = stage_with(deny_acknowledgements).await;
+    provider.refuse(ErrorKind::Permanent, Asked::is_turn);
+    chat.update(inbound(channel("random"))).await;
+    ask(&chat, "random", "status?").await;
+    deliver(&chat, tagged("general", json!(["chat:mention", "chat:from-bot"]))).await;
+    ask(&chat, "ops", "status?").await;
+    pass_seconds(HOUR).await;
+    assert_eq!(chat.posts(), [format!("ops: {DELAYED}"), format!("ops: {FAILED}")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_that_fell_due_while_its_server_was_away_is_shown_when_that_is_back() {
+    let (world, chat) = scripted().await;
+    world.model.takes_checks(|_| false);
+    let id = ask(&chat, "ops", "status?").await;
+    chat.disconnect().await;
+    world.model.asked().await.fail(ErrorKind::Permanent).await;
+    assert!(signs(&chat, &id).is_empty());
+    pass_seconds(60).await;
+    world.model.asked().await.fail(ErrorKind::Permanent).await;
+    assert_eq!(signs(&chat, &id), ["delayed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mention_that_the_budget_keeps_from_its_turn_gets_a_sign() {
+    let (_world, chat, _) = stage_with(|config| config.agents[0].limits.daily_tokens = Some(10)).await;
+    ask(&chat, "ops", "one").await;
+    let id = ask(&chat, "ops", "two").await;
+    assert_eq!(signs(&chat, &id), ["failed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_grant_a_used_up_budget_is_a_line_once_a_day_in_each_channel() {
+    let (_world, chat, _) = stage_with(|config| {
+        deny_acknowledgements(config);
+        config.agents[0].limits.daily_tokens = Some(10);
+    })
+    .await;
+    for _ in 0..2 {
+        for channel in ["ops", "ops", "general", "ops"] {
+            chat.say(channel, "status?").await;
+        }
+        pass_seconds(24 * HOUR).await;
+    }
+    let day = ["ops: From first.".into(), format!("ops: {FAILED}"), format!("general: {FAILED}")];
+    assert_eq!(chat.posts(), [day.clone(), day].concat());
+}
