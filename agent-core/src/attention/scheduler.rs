@@ -224,3 +224,6 @@ fn waits_for_channel(waiting: &Waiting, circumstances: &Circumstances<'_>) -> bo
     patience_ends(waiting).is_some_and(|end| circumstances.now < end)
         && reply_to.is_some_and(|to| (circumstances.is_away)(&to.channel))
 }
+
+#[cfg(test)]
+mod tests;

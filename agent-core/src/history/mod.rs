@@ -14,6 +14,8 @@ mod rewind;
 mod search;
 pub(crate) mod size;
 mod summary;
+#[cfg(test)]
+mod tests;
 pub(crate) mod transcript;
 mod view;
 

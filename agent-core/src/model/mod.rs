@@ -6,6 +6,8 @@ mod endpoint;
 mod health;
 mod interface;
 pub(crate) mod repair;
+#[cfg(test)]
+pub(crate) mod scripted;
 mod slots;
 
 pub(crate) use self::asking::{Diagnosis, Failure, Models, Priority, Request};
