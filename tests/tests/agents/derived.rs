@@ -56,7 +56,7 @@ async fn a_derived_agent_starts_from_its_parents_history_and_leaves_nothing() {
     handle.end("kid").await.unwrap();
     pass_seconds(5).await;
     assert_eq!((names(&world), Arc::strong_count(&model)), (vec!["ada".to_owned()], 1));
-    assert!(world.store.state("kid").await.unwrap().is_empty());
+    assert!(world.store.state("kid", "").await.unwrap().is_empty());
     assert_omits(&world.next_turn().await.told(), "kid");
     assert_eq!(handle.end("ada").await, Err(HostError::NoSuchAgent("ada".into())));
 }

@@ -1,7 +1,7 @@
 //! Agents beside the first, and the operator's hold on them.
 
 mod derived;
-mod forks;
+mod isolated;
 mod operator;
 mod tune_out;
 

@@ -11,7 +11,7 @@ async fn bots_stop_waking_the_agent_in_one_channel_until_a_person_writes_or_an_h
         for count in 1..=22 {
             assert_eq!(wakes(&world, &chat, from_bot("ops")).await, count <= 20, "{count}");
         }
-        assert_eq!(latest_decision(&world).await, (Effect::Deferred, Ground::BotLoop));
+        assert_eq!(latest_decision(&world).await, (Effect::Deferred, WakeReason::BotLoop));
         assert_eq!(world.traces().iter().filter(|trace| trace["type"] == "wake:bot-loop").count(), 1);
         assert!(wakes(&world, &chat, from_bot("general")).await);
         assert_says(&world.next_turn().await.told(), &["[bot-loop]", "#ops"]);
@@ -27,10 +27,10 @@ async fn bots_stop_waking_the_agent_in_one_channel_until_a_person_writes_or_an_h
 }
 
 /// Each of the test model's responses costs 15 tokens. The day begins afresh, so that no test straddles midnight.
-async fn stage_budget(responses: u64, has_forks: bool) -> (World, TestServer) {
+async fn stage_budget(responses: u64, isolates_channels: bool) -> (World, TestServer) {
     let staged = stage(move |agent| {
         (agent.limits.daily_tokens, agent.subagents) = (Some(15 * responses), true);
-        agent.conversations = has_forks.then_some(Duration::from_secs(60));
+        agent.isolates_channels = isolates_channels;
     });
     let staged = staged.await;
     pass_seconds(DAY + 60 - std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() % DAY).await;
@@ -49,7 +49,7 @@ async fn the_budget_narrows_what_wakes_the_agent_outlasts_a_restart_and_renews_a
     assert!(wakes(&world, &chat, message("ops", "status?")).await);
     world.restart().await;
     assert!(!wakes(&world, &chat, message("ops", "and now?")).await);
-    assert_eq!(latest_decision(&world).await, (Effect::Deferred, Ground::Budget));
+    assert_eq!(latest_decision(&world).await, (Effect::Deferred, WakeReason::Budget));
     assert_says(&world.next_turn().await.news(), &["and now?"]);
     pass_seconds(DAY).await;
     assert!(wakes(&world, &chat, ambient()).await);
@@ -59,15 +59,16 @@ async fn the_budget_narrows_what_wakes_the_agent_outlasts_a_restart_and_renews_a
 async fn a_wake_that_was_waiting_when_the_budget_ran_out_has_its_turn_the_next_day() {
     let (world, chat) = stage_budget(1, false).await;
     chat.say("ops", "first").await;
-    chat.say("general", "second").await;
-    world.model.asked().await.end().await;
+    let first = world.model.asked().await;
+    chat.say("ops", "second").await;
+    first.end().await;
     assert_idle(&world).await;
     pass_seconds(DAY).await;
     assert_says(&world.model.asked().await.request.news(), &["second"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn forks_and_their_runs_draw_on_the_agents_budget() {
+async fn private_turns_and_their_runs_draw_on_the_agents_budget() {
     let (world, chat) = stage_budget(3, true).await;
     chat.say("ops", "status?").await;
     world.model.asked().await.call("subagent_spawn", json!({"task": "look"})).end().await;

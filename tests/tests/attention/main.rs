@@ -7,7 +7,7 @@ mod rules;
 
 use std::time::Duration;
 
-use agent_core::wake::{Behavior, Conditions, Decision, Effect, Ground, Rule, Rules};
+use agent_core::wake::{Behavior, Conditions, Decision, Effect, WakeReason, Rule, Rules};
 use agent_core::{AgentConfig, store::MessageId};
 use serde_json::{Value, json};
 use system_tests::*;
@@ -41,7 +41,7 @@ async fn wakes(world: &World, chat: &TestServer, message: Value) -> bool {
 }
 
 /// What is stored about the newest message from a server.
-async fn latest_decision(world: &World) -> (Effect, Ground) {
+async fn latest_decision(world: &World) -> (Effect, WakeReason) {
     let mut latest = None;
     for id in 1.. {
         let Some(message) = world.handle().message(None, MessageId(id)).await.unwrap() else { break };

@@ -44,7 +44,7 @@ async fn a_rule_matches_only_if_all_its_conditions_hold_and_a_deferred_message_i
         message["metadata"] = json!({"urgent": true, "zero": 0});
         assert_eq!(wakes(&world, &chat, message).await, !matches, "case {at}");
         let expected =
-            if matches { (Effect::Deferred, Ground::Rule("mine".into())) } else { (Effect::Wakes, Ground::Default) };
+            if matches { (Effect::Deferred, WakeReason::Rule("mine".into())) } else { (Effect::Wakes, WakeReason::Default) };
         assert_eq!(latest_decision(&world).await, expected);
         assert_says(&world.next_turn().await.told(), &["The Disk is full"]);
     }
@@ -81,7 +81,7 @@ async fn a_rate_limit_allows_a_burst_for_each_key_and_then_one_at_each_refill() 
         pass_seconds(wait).await;
         assert_eq!(wakes(&world, &chat, message(channel, "hi")).await, expected, "step {at}");
     }
-    assert_eq!(latest_decision(&world).await, (Effect::Deferred, Ground::RateLimit("mine".into())));
+    assert_eq!(latest_decision(&world).await, (Effect::Deferred, WakeReason::RateLimit("mine".into())));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use agent_core::model::Stop;
 use agent_core::store::{MemoryStore, SqliteStore, Store};
@@ -50,18 +49,17 @@ async fn what_a_tune_out_or_another_conversation_holds_back_is_not_found() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fork_finds_its_own_and_what_it_inherited_and_its_parent_finds_nothing_of_it() {
-    let (world, chat) = stage_with(|agent| agent.conversations = Some(Duration::from_secs(3600))).await;
-    world.type_line("zebra inherited").await;
+async fn a_private_turn_finds_its_own_and_shared_words_and_a_shared_turn_none_of_its_own() {
+    let (world, chat) = stage_with(|agent| agent.isolates_channels = true).await;
+    world.type_line("zebra earlier").await;
     asked(&world).await.end().await;
-    let fork = ask(&world, &chat, "zebra forked").await;
+    let private_turn = ask(&world, &chat, "zebra private").await;
     world.type_line("zebra later").await;
-    let (parents, _running) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
-    assert_says(&parents, &["inherited", "later"]);
-    assert_omits(&parents, "forked");
-    let (forks, _) = look_back(&world, fork, json!({"query": "zebra"})).await;
-    assert_says(&forks, &["inherited", "forked"]);
-    assert_omits(&forks, "later");
+    let (shared, _running) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
+    assert_says(&shared, &["earlier", "later"]);
+    assert_omits(&shared, "private");
+    let (private, _) = look_back(&world, private_turn, json!({"query": "zebra"})).await;
+    assert_says(&private, &["earlier", "private"]);
 }
 
 #[tokio::test(start_paused = true)]

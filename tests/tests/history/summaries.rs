@@ -149,12 +149,12 @@ async fn another_model_may_write_the_summary_and_gets_less_if_it_takes_less() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_forks_summary_reaches_no_other_agent() {
-    let (world, chat) = stage_with(|agent| agent.conversations = Some(std::time::Duration::from_secs(3600))).await;
-    fill(&world, &chat).await.say("The fork's own.").await;
-    let fork = ask(&world, &chat, "next").await;
-    assert_says(&fork.request.told(), &["The fork's own."]);
-    fork.end().await;
+async fn a_private_summary_reaches_no_other_audience() {
+    let (world, chat) = stage_with(|agent| agent.isolates_channels = true).await;
+    fill(&world, &chat).await.say("The channel's own.").await;
+    let private = ask(&world, &chat, "next").await;
+    assert_says(&private.request.told(), &["The channel's own."]);
+    private.end().await;
     assert_omits(&world.next_turn().await.told(), "[history]");
 }
 

@@ -1,12 +1,11 @@
 //! What modules are offered, and what they are told of its turn.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agent_core::model::{ErrorKind, Stop, ToolDefinition};
-use agent_core::{Module, Reason, Trace, TurnContext};
-use futures_util::future::BoxFuture;
+use agent_core::model::{ErrorKind, Stop};
+use agent_core::{AnyTool, Module, Reason, Tool, ToolContext, Trace, TurnContext};
 use parking_lot::Mutex;
-use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::broadcast;
 
 use super::log::{keep_log, logged};
@@ -41,19 +40,26 @@ impl Module for Wall {
         self.note(format!("all {text}"));
     }
 
-    fn tools(&self) -> Vec<ToolDefinition> {
-        let schema = to_raw_value(&json!({"type": "object"})).unwrap();
-        vec![ToolDefinition { name: "paint".into(), description: String::new(), schema, eager: false }]
+    fn tools(&self) -> Vec<AnyTool> {
+        vec![AnyTool::new(Paint)]
+    }
+}
+
+struct Paint;
+
+impl Tool for Paint {
+    type Arguments = BTreeMap<String, String>;
+
+    fn name(&self) -> &str {
+        "paint"
     }
 
-    fn call_tool<'a>(
-        &'a self,
-        agent: &'a str,
-        _: &'a str,
-        json: &'a RawValue,
-    ) -> BoxFuture<'a, Result<String, String>> {
-        assert_ne!(json.get(), "{}", "this module needs a colour");
-        Box::pin(async move { Ok(format!("{agent} {json}")) })
+    fn description(&self) -> &str {
+        "Paints the wall."
+    }
+
+    async fn call(&self, context: &mut ToolContext<'_>, arguments: Self::Arguments) -> Result<String, String> {
+        Ok(format!("{} {}", context.config().name, arguments["colour"]))
     }
 }
 
@@ -72,7 +78,7 @@ impl Module for Broken {
         panic!("so is this")
     }
 
-    fn tools(&self) -> Vec<ToolDefinition> {
+    fn tools(&self) -> Vec<AnyTool> {
         panic!("and this")
     }
 }
@@ -86,7 +92,7 @@ async fn final_pieces_fall_between_turns_and_a_panic_costs_only_its_own_call() {
     chat.say("ops", "paint").await;
     world.model.asked().await.text("a").call("wall--paint", json!({"colour": "red"})).end().await;
     let responding = world.model.asked().await;
-    assert_eq!(responding.request.result().unwrap(), r#"ada {"colour":"red"}"#);
+    assert_eq!(responding.request.result().unwrap(), "ada red");
     responding.call("wall--paint", json!({})).end().await;
     chat.say("general", "next").await;
     let responding = world.model.asked().await;

@@ -1,4 +1,4 @@
-//! Conversation forks.
+//! An agent whose every channel is a private audience.
 
 use std::time::Duration;
 
@@ -7,17 +7,17 @@ use agent_core::model::Stop;
 
 use super::*;
 
-async fn forking() -> (World, TestServer) {
+async fn isolating() -> (World, TestServer) {
     stage(|agent| {
-        (agent.conversations, agent.speculative_channel_chunks) = (Some(Duration::from_secs(100)), true);
+        (agent.isolates_channels, agent.speculative_channel_chunks) = (true, true);
         (agent.routing, agent.max_rewinds, agent.subagents) = (Mode::Hybrid, 1, true);
     })
     .await
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_a_fork_reads_stays_with_it_across_a_restart_until_it_expires() {
-    let (mut world, chat) = forking().await;
+async fn what_is_said_in_a_channel_stays_there_across_restarts_and_long_silences() {
+    let (mut world, chat) = isolating().await;
     world.next_turn().await;
     chat.say("dm", "a secret").await;
     let busy = world.model.asked().await;
@@ -26,7 +26,6 @@ async fn what_a_fork_reads_stays_with_it_across_a_restart_until_it_expires() {
     assert_says(&other.request.told(), &["next", "hello"]);
     assert_omits(&other.request.told(), "secret");
     other.say("Hello.").await;
-    assert_eq!(names(&world).len(), 3);
 
     world.restart().await;
     assert!(busy.is_aborted());
@@ -35,21 +34,20 @@ async fn what_a_fork_reads_stays_with_it_across_a_restart_until_it_expires() {
     assert_eq!(world.screen.offered.lock().len(), 2);
     assert_omits(&world.next_turn().await.told(), "secret");
 
-    for (idle_seconds, remembers) in [(99, true), (99, true), (101, false)] {
+    for idle_seconds in [100, 100 * 24 * 3600] {
         pass_seconds(idle_seconds).await;
         world.restart().await;
-        assert_eq!(names(&world).iter().any(|name| name.contains("dm")), remembers);
         chat.say("dm", "again").await;
         let responding = world.model.asked().await;
-        assert_eq!(responding.request.told().contains("secret"), remembers);
+        assert_says(&responding.request.told(), &["secret"]);
         responding.end().await;
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fork_and_its_subagent_reach_only_its_home() {
+async fn a_channels_turn_and_its_subagent_reach_only_that_channel() {
     for is_subagent in [false, true] {
-        let (world, chat) = forking().await;
+        let (world, chat) = isolating().await;
         chat.say("dm", "hello").await;
         if is_subagent {
             world.model.asked().await.call("subagent_spawn", json!({"task": "talk"})).end().await;
@@ -75,8 +73,8 @@ async fn a_fork_and_its_subagent_reach_only_its_home() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_forks_rewind_hides_none_of_its_parents_messages() {
-    let (world, chat) = forking().await;
+async fn a_channels_rewind_hides_no_shared_message() {
+    let (world, chat) = isolating().await;
     let (module, author, text) = ("screen".into(), "operator".into(), "unanswered".into());
     let id = world.handle().post(Post { module, author, text, agent: None, wakes: true }).await.unwrap();
     world.model.asked().await.end().await;
@@ -87,12 +85,12 @@ async fn a_forks_rewind_hides_none_of_its_parents_messages() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fork_goes_on_under_the_permissions_of_its_parents_replacement() {
-    let (world, chat) = forking().await;
+async fn a_channel_goes_on_under_the_permissions_of_the_agents_replacement() {
+    let (world, chat) = isolating().await;
     chat.say("dm", "hello").await;
     world.model.asked().await.end().await;
     let mut newcomer = AgentConfig::new("ada", Arc::new(world.model.clone()));
-    (newcomer.tools.deny, newcomer.conversations) = (vec![PUBLISH.into()], Some(Duration::from_secs(100)));
+    (newcomer.tools.deny, newcomer.isolates_channels) = (vec![PUBLISH.into()], true);
     world.handle().replace(newcomer).await.unwrap();
     chat.say("dm", "again").await;
     let request = world.model.asked().await.request.clone();
@@ -101,8 +99,8 @@ async fn a_fork_goes_on_under_the_permissions_of_its_parents_replacement() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nobody_waits_for_a_fork_that_was_bound_as_the_host_stopped() {
-    let (mut world, chat) = forking().await;
+async fn a_message_that_came_as_the_host_stopped_holds_nobody_up_and_is_answered_after_the_restart() {
+    let (mut world, chat) = isolating().await;
     let handle = world.handle();
     chat.hold("channels/publish");
     chat.say("ops", "hello").await;
@@ -112,15 +110,15 @@ async fn nobody_waits_for_a_fork_that_was_bound_as_the_host_stopped() {
     stopping.await.unwrap();
     tokio::time::timeout(Duration::from_secs(60), handle.idle()).await.unwrap();
     world.restart().await;
-    assert_eq!(names(&world).len(), 3);
+    assert_says(&world.model.asked().await.request.news(), &["too late"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_parent_cannot_take_a_forks_messages_by_tuning_its_channel_out() {
-    let (world, chat) = forking().await;
+async fn the_operators_turn_cannot_take_a_channels_messages_by_tuning_it_out() {
+    let (world, chat) = isolating().await;
     chat.say("dm", "hello").await;
     world.model.asked().await.end().await;
     world.type_line("quiet that one").await;
     world.model.asked().await.call("tune_out", serde_json::json!({"channelId": "dm"})).end().await;
-    assert_says(&world.model.asked().await.request.result().unwrap_err(), &["conversation fork"]);
+    assert_says(&world.model.asked().await.request.result().unwrap_err(), &["private"]);
 }
