@@ -77,6 +77,17 @@ impl TestModel {
         self.try_asked().await.expect("the host made no model request")
     }
 
+    /// Among overlapping turns, the oldest request whose news has these words.
+    pub async fn asked_about(&self, words: &str) -> Responding {
+        settle().await;
+        let mut unanswered = self.0.unanswered.lock();
+        let at = unanswered.iter().position(|responding| responding.request.news().contains(words));
+        let responding = at.and_then(|at| unanswered.remove(at));
+        responding
+            .inspect(|responding| responding.request.check())
+            .unwrap_or_else(|| panic!("no request about {words:?}"))
+    }
+
     /// The oldest request for a summary that the test has not taken.
     pub async fn summarising(&self) -> Option<Summarising> {
         settle().await;
@@ -253,6 +264,12 @@ impl Responding {
 
     pub async fn fail(self, kind: ErrorKind) {
         self.fail_with(ModelError { kind, message: REFUSAL.into(), retry_after: None }).await;
+    }
+
+    /// Refuses this request and the host's checks, so that the host takes the model to be down for a second.
+    pub async fn go_down(self) {
+        self.model.takes_checks(|_| false);
+        self.fail(ErrorKind::Permanent).await;
     }
 
     pub async fn fail_with(self, error: ModelError) {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use agent_core::model::ErrorKind;
 use agent_core::{HostError, Mode, RUN_TIMEOUT, RunError, ToolFilter};
 
 use super::*;
@@ -77,7 +76,7 @@ async fn a_run_gives_its_caller_its_speech_or_why_it_has_none() {
                 assert_eq!(run.await.unwrap().unwrap(), "42");
             }
             "fails" => {
-                responding.fail(ErrorKind::Permanent).await;
+                responding.go_down().await;
                 assert!(matches!(run.await.unwrap(), Err(RunError::Failed(_))));
             }
             "is late" => assert_eq!(run.await.unwrap(), Err(RunError::TimedOut(Duration::from_secs(600)))),
@@ -113,9 +112,10 @@ async fn a_replacement_gets_the_unanswered_messages_and_nothing_else() {
     let (mut world, chat) = stage(|agent| agent.routing = Mode::Explicit).await;
     let question = "a question that is too long to be quoted whole in any notice";
     chat.say("general", question).await;
-    world.model.asked().await.fail(ErrorKind::Permanent).await;
+    let failing = world.model.asked().await;
     chat.say("ops", "old business").await;
     let last = world.model.asked().await;
+    failing.go_down().await;
     let (handle, newcomer) = (world.handle(), AgentConfig::new("ada", Arc::new(world.model.clone())));
     let replacing = tokio::spawn(async move { handle.replace(newcomer).await });
     settle().await;

@@ -94,7 +94,7 @@ async fn a_channel_goes_on_under_the_permissions_of_the_agents_replacement() {
     world.handle().replace(newcomer).await.unwrap();
     chat.say("dm", "again").await;
     let request = world.model.asked().await.request.clone();
-    assert_says(&request.told(), &["hello", "again"]);
+    assert_says(&request.told(), &["again"]);
     assert!(request.tool(PUBLISH).is_none());
 }
 
@@ -114,11 +114,14 @@ async fn a_message_that_came_as_the_host_stopped_holds_nobody_up_and_is_answered
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_operators_turn_cannot_take_a_channels_messages_by_tuning_it_out() {
+async fn a_tune_out_from_another_audience_gives_the_backlog_to_the_channel_alone() {
     let (world, chat) = isolating().await;
-    chat.say("dm", "hello").await;
-    world.model.asked().await.end().await;
     world.type_line("quiet that one").await;
-    world.model.asked().await.call("tune_out", serde_json::json!({"channelId": "dm"})).end().await;
-    assert_says(&world.model.asked().await.request.result().unwrap_err(), &["private"]);
+    call(&world.model, "tune_out", json!({"channelId": "dm", "durationSeconds": 10})).await.end().await;
+    chat.say("dm", "a secret").await;
+    assert_idle(&world).await;
+    pass_seconds(10).await;
+    world.model.asked_about("a secret").await.say("Kept.").await;
+    assert_eq!(chat.posts(), ["dm: Kept."]);
+    assert_omits(&world.next_turn().await.told(), "secret");
 }

@@ -73,12 +73,18 @@ async fn a_private_backlog_is_never_read_in_a_groups_turn() {
         chat.deliver(tagged("dm", "a secret", "chat:dm")).await;
         chat.say("general", "hello").await;
         pass_seconds(if is_cancelled { 0 } else { 10 }).await;
-        let responding = call(&world.model, "tune_out", json!({"channelId": "dm", "mode": "cancel"})).await;
+        world
+            .model
+            .asked_about("hello")
+            .await
+            .call("tune_out", json!({"channelId": "dm", "mode": "cancel"}))
+            .end()
+            .await;
+        let private = world.model.asked_about("a secret").await;
+        let responding = world.model.asked().await;
         assert_omits(&responding.request.told(), "secret");
         responding.say("Hello.").await;
-        let responding = world.model.asked().await;
-        assert_says(&responding.request.news(), &["a secret"]);
-        responding.say("Kept.").await;
+        private.say("Kept.").await;
         assert_eq!(chat.posts(), ["general: Hello.", "dm: Kept."]);
     }
 }

@@ -25,7 +25,7 @@ async fn an_agent_far_behind_reads_the_newest_and_is_told_the_count_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_wakes_is_answered_in_bounded_turns_behind_the_operator_and_a_mention() {
+async fn a_flood_of_wakes_is_answered_in_bounded_turns_and_holds_up_neither_the_operator_nor_a_mention() {
     let (world, chat) = stage(|_| {}).await;
     world.handle().set_paused(true);
     flood(&chat, 600, "chat:ambient").await;
@@ -34,9 +34,7 @@ async fn a_flood_of_wakes_is_answered_in_bounded_turns_behind_the_operator_and_a
     assert_eq!(world.handle().status().agents[0].activity.waiting, 258);
     world.handle().set_paused(false);
     for expected in ["hello", "status?"] {
-        let turn = world.model.asked().await;
-        assert_says(&turn.request.news(), &[expected]);
-        turn.say("Yes.").await;
+        world.model.asked_about(expected).await.say("Yes.").await;
     }
     for expected in [256, 256, 88] {
         let turn = world.model.asked().await;

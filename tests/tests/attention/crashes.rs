@@ -56,7 +56,7 @@ async fn a_cut_turn_whose_channel_is_away_makes_way_for_others_and_is_answered_l
     assert_idle(&world).await;
     chat.update(channel("ops")).await;
     let turn = world.model.asked().await;
-    assert_says(&turn.request.news(), &["[turn-resumed]", "status?"]);
+    assert_says(&turn.request.told(), &["status?", "[turn-interrupted]"]);
     turn.say("Green.").await;
     assert_eq!(chat.posts(), ["general: Hello.", "ops: Green."]);
 }

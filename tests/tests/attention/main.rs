@@ -7,7 +7,7 @@ mod rules;
 
 use std::time::Duration;
 
-use agent_core::wake::{Behavior, Conditions, Decision, Effect, WakeReason, Rule, Rules};
+use agent_core::wake::{Behavior, Conditions, Decision, Effect, Rule, Rules, WakeReason};
 use agent_core::{AgentConfig, store::MessageId};
 use serde_json::{Value, json};
 use system_tests::*;

@@ -36,7 +36,7 @@ async fn a_refused_call_says_why() {
     chat.reject(OPEN, json!({"code": -32024, "message": "locked"}));
     chat.reject(CLOSE, json!({"code": -32603, "message": "stuck"}));
     let cases = [
-        ("channel_open", json!({}), "channelId is missing"),
+        ("channel_open", json!({}), "missing field `channelId`"),
         ("channel_open", json!({"channelId": "shu"}), "Similar: shut"),
         ("channel_open", json!({"channelId": "shut", "backscroll": 501}), "at most 500"),
         ("channel_open", json!({"channelId": "shut"}), "stays wanted open"),

@@ -29,7 +29,7 @@ async fn a_stream_being_written_is_cancelled_and_the_message_opens_the_next_turn
         };
         server.say("text", "Older").await;
         server.deliver(heard(stream, 2)).await;
-        let next = world.model.asked().await;
+        let next = world.model.asked_about("Wait").await;
         assert!(response.is_aborted());
         assert_eq!(server.speech(), ["chunk Hel", "cancel"]);
         let told = next.request.told();

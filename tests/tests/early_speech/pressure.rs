@@ -116,7 +116,7 @@ async fn a_connection_that_dies_while_its_task_waits_for_the_disk_does_not_hang_
     call.write("l").await;
     finish_word(call).await;
     store.set(Disk::Working).await;
-    assert_heard(&next_news(&world).await, "Hell");
+    assert_heard(&world.model.asked_about("[early-speech]").await.request.news(), "Hell");
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,10 +41,11 @@ async fn what_a_tune_out_or_another_conversation_holds_back_is_not_found() {
     let responding = asked(&world).await;
     chat.say("ops", "zebra tuned out").await;
     chat.say("general", "zebra waiting").await;
+    let other = asked(&world).await;
     let (found, responding) = look_back(&world, responding, json!({"query": "zebra"})).await;
     assert_eq!(found, NOTHING);
     responding.end().await;
-    let (found, _) = look_back(&world, asked(&world).await, json!({"query": "zebra"})).await;
+    let (found, _) = look_back(&world, other, json!({"query": "zebra"})).await;
     assert!(found.ends_with("zebra waiting") && found.lines().count() == 1, "{found}");
 }
 

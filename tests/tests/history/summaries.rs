@@ -41,17 +41,32 @@ async fn a_summary_cannot_pose_as_a_notice_or_outgrow_its_allowance() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_summary_leaves_a_marked_gap_and_the_one_before_it() {
+async fn a_failed_summary_leaves_a_marked_gap_which_a_later_one_fills() {
     let (world, chat) = stage().await;
     fill(&world, &chat).await.say("The first.").await;
     fill(&world, &chat).await.fail(ErrorKind::Permanent).await;
-    for turn in 0..30 {
-        ask(&world, &chat, &long(turn)).await.say("noted").await;
+    for turn in 100..130 {
+        chat.say("ops", &long(turn)).await;
+        while let Some(summary) = summarising(&world).await {
+            summary.fail(ErrorKind::Permanent).await;
+        }
+        asked(&world).await.say("noted").await;
     }
-    assert_says(&world.next_turn().await.told(), &[GAP, "The first.", "<29>"]);
-    assert!(summarising(&world).await.is_none());
+    let told = world.next_turn().await.told();
+    assert_says(&told, &[GAP, "The first.", "<129>"]);
+    assert_omits(&told, "<100>");
+
     pass_seconds(300).await;
-    assert_says(&fill(&world, &chat).await.transcript, &["The first."]);
+    world.next_turn().await;
+    let mut transcripts = String::new();
+    while let Some(summary) = summarising(&world).await {
+        transcripts += &summary.transcript;
+        summary.say("All of it.").await;
+    }
+    assert_says(&transcripts, &["The first.", "<100>"]);
+    let told = world.next_turn().await.told();
+    assert_says(&told, &["All of it."]);
+    assert_omits(&told, GAP);
 }
 
 #[tokio::test(start_paused = true)]
@@ -130,7 +145,7 @@ async fn a_rewind_discards_the_summary_that_was_under_way() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_model_may_write_the_summary_and_gets_less_if_it_takes_less() {
+async fn another_model_may_write_the_summary_and_gets_it_in_parts_if_it_takes_less() {
     let small = TestModel::default();
     let summariser = small.clone();
     let (world, chat) = stage_with(move |agent| agent.context.summariser = Some(Arc::new(summariser.clone()))).await;
@@ -145,7 +160,13 @@ async fn another_model_may_write_the_summary_and_gets_less_if_it_takes_less() {
     let second = small.summarising().await.unwrap();
     assert!(second.transcript.len() < length * 2 / 3);
     second.say("Half of it.").await;
-    assert_says(&world.next_turn().await.told(), &[GAP, "Half of it."]);
+    while let Some(rest) = small.summarising().await {
+        assert_says(&rest.transcript, &["of it."]);
+        rest.say("All of it.").await;
+    }
+    let told = world.next_turn().await.told();
+    assert_says(&told, &["All of it."]);
+    assert_omits(&told, GAP);
 }
 
 #[tokio::test(start_paused = true)]

@@ -76,14 +76,14 @@ const CASES: &[Case] = &[
     Case { name: "disabled routing leaves send tools", configure: |agent| agent.routing = Mode::Disabled,
         steps: &[Mention("ops"), Use("a", "channel_publish", r#"{"content": "b"}"#), Use("c", "sleep", r#"{"seconds": 9, "message": "d"}"#)],
         posts: &["ops: b"], told: &["2 pieces suppressed"], offered: &[] },
-    Case { name: "by delivery, a mention elsewhere waits", steps: &[Mention("ops"), Mention("general"), THINK, Reply("a"), Reply("b")],
-        posts: &["ops: a", "general: b"], offered: &["a", "b"], ..LOCUS },
+    Case { name: "by delivery, a mention elsewhere has its own turn meanwhile", steps: &[Mention("ops"), Mention("general"), THINK, Reply("a"), Reply("b")],
+        posts: &["general: a", "ops: b"], offered: &["a", "b"], ..LOCUS },
     Case { name: "by latest inbound, it moves the locus", steps: &[Mention("ops"), Mention("general"), THINK, Reply("a")],
         posts: &["general: a"], offered: &["a"], ..LATEST },
     Case { name: "but not that of a direct message", steps: &[Direct, Mention("general"), THINK, Reply("a"), Reply("b")],
-        posts: &["dm: a", "general: b"], offered: &["a", "b"], ..LATEST },
+        posts: &["general: a", "dm: b"], offered: &["a", "b"], ..LATEST },
     Case { name: "nor the operator's", steps: &[Mention("ops"), Reply(""), Operator, Mention("general"), THINK, Reply("a"), Reply("b")],
-        posts: &["general: b"], offered: &["a", "b"], told: &["Shown in the screen"], ..LATEST },
+        posts: &["general: a"], offered: &["a", "b"], told: &["Shown in the screen"], ..LATEST },
 ];
 
 #[tokio::test(start_paused = true)]

@@ -94,12 +94,12 @@ async fn final_pieces_fall_between_turns_and_a_panic_costs_only_its_own_call() {
     let responding = world.model.asked().await;
     assert_eq!(responding.request.result().unwrap(), "ada red");
     responding.call("wall--paint", json!({})).end().await;
-    chat.say("general", "next").await;
     let responding = world.model.asked().await;
     assert_says(&responding.request.result().unwrap_err(), &["module failed"]);
     responding.text("b").begin_call("cut", "wall--paint").end_with(Stop::Truncated).await;
 
     assert_eq!(*wall.seen.lock(), ["started", "a false", "completed", "b true", "all a\nb"]);
+    chat.say("general", "next").await;
     assert_says(&world.model.asked().await.request.news(), &["Posted to #ops", r"Shown in the \[delivered] wall."]);
     let offered = world.screen.offered.lock();
     assert_eq!(offered[0].2.turn_id, offered[1].2.turn_id);

@@ -1,6 +1,7 @@
 //! Random conversations in every mode, judged by what the server and the module really got.
 //!
-//! Each piece is one word that is used nowhere else, so it can be followed to wherever it ends up.
+//! Each piece is one word that is used nowhere else, so it can be followed to wherever it ends up. Turns do
+//! not overlap, and all share one audience; the simulation has the rest.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -48,11 +49,12 @@ async fn every_piece_has_one_fate_and_the_agent_is_told_the_truth() {
         println!("seed {seed}");
         let mut run = Run::start(seed).await;
         for _ in 0..5 {
-            run.message().await;
+            let source = run.rng.choice(["general", "ops", "ears", "dm", "operator"]).unwrap();
+            run.message(source).await;
             let mut responses = 0;
             while let Some(responding) = run.world.model.try_asked().await {
                 if responses < 6 && run.rng.u8(..4) == 0 {
-                    run.message().await;
+                    run.message(source).await;
                 }
                 run.respond(responding).await;
                 responses += 1;
@@ -99,6 +101,7 @@ impl Run {
         let (world, chat) = stage(move |agent| {
             (agent.routing, agent.locus_rule, agent.auto_continue) = (mode, rule, auto_continue);
             (agent.prose_lock, agent.think_is_private) = (lock.clone(), true);
+            agent.audiences.add("shared", "*");
         })
         .await;
         let received = Arc::<Mutex<Vec<_>>>::default();
@@ -117,8 +120,8 @@ impl Run {
         Self { rng, mode, world, chat, received, written, told, is_in_turn: false, is_steered: false }
     }
 
-    async fn message(&mut self) {
-        match self.rng.choice(["general", "ops", "ears", "dm", "operator"]).unwrap() {
+    async fn message(&mut self, source: &str) {
+        match source {
             "dm" => drop(self.chat.deliver(direct("from-dm")).await),
             "operator" => self.world.type_line("from-operator").await,
             channel => self.chat.say(channel, &format!("from-{channel}")).await,

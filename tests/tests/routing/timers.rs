@@ -15,26 +15,25 @@ async fn timer_set(tool: &str, arguments: Value) -> (World, TestServer) {
 #[tokio::test(start_paused = true)]
 async fn sleep_defers_every_wake_but_the_operators_across_a_restart() {
     let (mut world, chat) = timer_set("sleep", json!({"seconds": 100, "message": "Good night."})).await;
-    chat.say("ops", "awake?").await;
+    chat.say("dm", "awake?").await;
     assert_omits(&world.next_turn().await.told(), "awake?");
     world.restart().await;
     pass_seconds(98).await;
     assert_idle(&world).await;
     assert!(world.handle().status().agents[0].activity.asleep_until.is_some());
     pass_seconds(2).await;
-    world.model.asked().await.say("Morning.").await;
+    world.model.asked_about("has ended").await.say("Morning.").await;
     world.model.asked().await.say("Yes.").await;
-    assert_eq!(chat.posts(), ["ops: Good night.", "general: Morning.", "ops: Yes."]);
+    assert_eq!(chat.posts(), ["ops: Good night.", "general: Morning.", "dm: Yes."]);
     assert_eq!(offered(&world), ["Morning.", "Yes."]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_self_wake_outlives_a_restart_but_no_other_wake() {
+async fn a_self_wake_outlives_a_restart_but_no_other_wake_of_its_conversation() {
     for is_woken in [false, true] {
-        let (mut world, _chat) = timer_set("skip_reply", json!({"wake_in_seconds": 60})).await;
-        if is_woken {
-            world.next_turn().await;
-        }
+        let (mut world, chat) = timer_set("skip_reply", json!({"wake_in_seconds": 60})).await;
+        chat.say(if is_woken { "ops" } else { "general" }, "hello").await;
+        world.model.asked().await.end().await;
         world.restart().await;
         pass_seconds(60).await;
         assert_eq!(world.model.try_asked().await.is_none(), is_woken);

@@ -55,10 +55,13 @@ async fn a_response_that_ends_badly_runs_no_call_and_a_refused_one_posts_nothing
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_paused_response_is_sent_back_as_it_was() {
+async fn a_paused_response_is_sent_back_and_the_turn_goes_on() {
     let (world, chat) = stage().await;
     ask(&world, &chat).await.text("So far.").end_with(Stop::Paused).await;
-    assert!(matches!(world.model.asked().await.request.entries.last(), Some(Entry::Assistant(_))));
+    let responding = world.model.asked().await;
+    assert!(matches!(responding.request.entries[..], [.., Entry::Assistant(_), Entry::User(_)]));
+    responding.say("And the rest.").await;
+    assert_eq!(chat.posts(), ["ops: So far.", "ops: And the rest."]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,45 +6,42 @@ use agent_core::{AgentConfig, Host};
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn each_conversation_gets_its_own_turn_oldest_first_and_sees_no_words_of_a_waiting_one() {
+async fn each_conversation_gets_its_own_turn_and_sees_no_words_of_a_running_one() {
     let (world, chat) = stage().await;
     let responding = ask(&world, &chat).await;
     chat.say("general", "lunch?").await;
+    let general = world.model.asked().await;
     world.type_line("a secret").await;
-    chat.say("general", "or tea?").await;
+    let operators = world.model.asked().await;
     responding.call(LOOK_UP, json!({})).end().await;
 
     let responding = world.model.asked().await;
-    let news = responding.request.news();
-    assert_says(&news, &["[routing] visitor addressed you in #general"]);
-    assert_eq!(news.matches("[routing]").count(), 1);
-    ["lunch", "secret", "operator"].iter().for_each(|words| assert_omits(&news, words));
+    assert_eq!(responding.request.news(), "done");
     responding.say("Green.").await;
 
-    let responding = world.model.asked().await;
-    assert_says(&responding.request.news(), &["lunch?", "or tea?", "goes to #general"]);
-    assert_omits(&responding.request.told(), "secret");
-    responding.say("Tea.").await;
+    assert_says(&general.request.news(), &["lunch?", "goes to #general"]);
+    general.say("Tea.").await;
 
-    let responding = world.model.asked().await;
-    assert_says(&responding.request.news(), &["a secret", "has no channel"]);
-    responding.say("Kept.").await;
+    assert_says(&operators.request.news(), &["a secret"]);
+    ["status?", "lunch?"].iter().for_each(|words| assert_omits(&operators.request.told(), words));
+    operators.say("Kept.").await;
     assert_eq!(chat.posts(), ["ops: Green.", "general: Tea."]);
     assert_idle(&world).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_private_message_waits_for_its_turn_unannounced() {
+async fn a_private_message_is_not_announced_to_another_turn() {
     let (world, chat) = stage().await;
     let responding = ask(&world, &chat).await;
     let mut private = message("general", "psst");
     private["tags"] = json!(["chat:dm"]);
     chat.deliver(private).await;
+    let private = world.model.asked().await;
     responding.call(LOOK_UP, json!({})).end().await;
     let responding = world.model.asked().await;
     assert_eq!(responding.request.news(), "done");
     responding.end().await;
-    world.model.asked().await.say("Yes?").await;
+    private.say("Yes?").await;
     assert_eq!(chat.posts(), ["general: Yes?"]);
 }
 

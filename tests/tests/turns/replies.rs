@@ -55,7 +55,7 @@ async fn a_post_that_is_not_confirmed_is_reported_as_failed_or_unknown_and_never
 #[tokio::test(start_paused = true)]
 async fn a_reply_to_a_channel_that_turned_inbound_or_went_away_is_not_posted_anywhere() {
     for why in ["inbound-only", "was removed", "not connected"] {
-        let (world, chat) = stage().await;
+        let (world, chat) = stage_with(|config| config.servers[0].spec.reconnect = None).await;
         let responding = ask(&world, &chat).await;
         match why {
             "inbound-only" => chat.update(inbound(channel("ops"))).await,
@@ -63,6 +63,7 @@ async fn a_reply_to_a_channel_that_turned_inbound_or_went_away_is_not_posted_any
             _ => chat.disconnect().await,
         }
         responding.say("All green.").await;
+        pass_seconds(600).await;
         assert_eq!(chat.posts(), [""; 0]);
         assert_says(&world.next_turn().await.news(), &["[send-failed] The host did not post", why]);
     }

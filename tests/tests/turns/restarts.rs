@@ -18,7 +18,7 @@ async fn a_message_cut_off_before_its_response_is_answered_once() {
         cut(&mut world, is_crash).await;
         let responding = world.model.asked().await;
         assert_eq!(responding.request.told().matches("[message").count(), 1);
-        assert_eq!(responding.request.told().contains("[turn-interrupted]"), !is_crash);
+        assert_omits(&responding.request.told(), "[turn-interrupted]");
         responding.say("Green.").await;
         cut(&mut world, is_crash).await;
         assert_idle(&world).await;
@@ -105,7 +105,7 @@ async fn an_owed_reply_waits_for_its_channel_but_not_for_ever() {
         let _cut = ask(&world, &chat).await;
         chat.state().channels.clear();
         world.restart().await;
-        pass_seconds(29).await;
+        pass_seconds(599).await;
         assert_idle(&world).await;
         if comes_back {
             chat.update(channel("ops")).await

@@ -5,13 +5,6 @@ use agent_core::{AgentConfig, Post};
 
 use super::*;
 
-async fn fail_every_attempt(world: &World) {
-    for _ in 0..4 {
-        world.model.asked().await.fail(ErrorKind::Transient).await;
-        pass_seconds(2).await;
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_retry_keeps_the_turn_and_drops_what_the_failed_attempt_wrote() {
     let (world, chat) = stage().await;
@@ -28,39 +21,40 @@ async fn a_retry_keeps_the_turn_and_drops_what_the_failed_attempt_wrote() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_turn_is_tried_after_one_five_and_thirty_minutes_and_then_waits_for_a_message() {
+async fn a_request_that_alone_keeps_failing_is_given_up_and_waits_for_a_message() {
     let (world, chat) = stage().await;
     chat.say("ops", "status?").await;
-    for minutes in [1, 5, 30] {
-        fail_every_attempt(&world).await;
-        pass_seconds(minutes * 60 - 10).await;
-        assert_idle(&world).await;
-        pass_seconds(10).await;
+    for _ in 0..200 {
+        while let Some(responding) = world.model.try_asked().await {
+            responding.fail(ErrorKind::Transient).await;
+        }
+        pass_seconds(1).await;
     }
-    fail_every_attempt(&world).await;
     pass_seconds(86_400).await;
     assert_idle(&world).await;
     chat.say("ops", "hello?").await;
     let told = world.model.asked().await.request.told();
-    assert_says(&told, &["status?", "[inference-failed]", "[turn-resumed]", "hello?"]);
+    assert_says(&told, &["status?", "hello?"]);
     assert_eq!(told.matches("[message").count(), 2, "{told}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_error_that_no_retry_cures_waits_for_a_restart_in_whichever_round_it_comes() {
+async fn a_turn_that_an_outage_cut_short_is_taken_up_after_a_restart_in_whichever_round_it_came() {
     for rounds in 0..2 {
         let (mut world, chat) = stage().await;
         chat.say("ops", "status?").await;
         for _ in 0..rounds {
             world.model.asked().await.text("Looking.").call(LOOK_UP, json!({})).end().await;
         }
-        world.model.asked().await.fail(ErrorKind::Permanent).await;
-        pass_seconds(86_400).await;
+        world.model.asked().await.go_down().await;
         assert_idle(&world).await;
         world.restart().await;
         let responding = world.model.asked().await;
         let news = responding.request.news();
-        assert_says(&news, &["[inference-failed]", "[turn-resumed]", "status?"]);
+        assert_says(
+            &news,
+            if rounds > 0 { &["[inference-failed]", "[turn-resumed]", "status?"] } else { &["status?"] },
+        );
         assert_eq!(news.contains("Posted to #ops"), rounds > 0);
         assert_omits(&news, "[delivered]");
         responding.say("Green.").await;

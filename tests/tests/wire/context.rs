@@ -1,5 +1,3 @@
-use agent_core::model::ErrorKind;
-
 use crate::*;
 
 const HOOK: &str = "context/beforeInference";
@@ -69,7 +67,7 @@ async fn each_start_has_one_end_and_neither_has_words() {
     world.type_line("secret").await;
     world.model.asked().await.say("secret").await;
     world.type_line("secret").await;
-    world.model.asked().await.fail(ErrorKind::Permanent).await;
+    world.model.asked().await.go_down().await;
     world.type_line("secret").await;
     let _unfinished = world.model.asked().await;
     world.stop(None).await.await.unwrap();

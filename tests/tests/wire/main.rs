@@ -46,7 +46,7 @@ async fn call(world: &World, tool: &str, arguments: Value) -> Request {
     world.model.asked().await.call(tool, arguments).end().await;
     let after = world.model.asked().await;
     let request = after.request.clone();
-    after.end().await;
+    after.say("Done.").await;
     request
 }
 
