@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 
@@ -33,7 +33,9 @@ pub fn init(default: Level, format: Format) {
         Format::Text => lines.compact().with_target(false).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(levels).with(lines).init();
+    // rmcp logs whole messages and authorization codes. The transport reports its failures without them.
+    let never_rmcp = Targets::new().with_default(LevelFilter::TRACE).with_target("rmcp", LevelFilter::OFF);
+    tracing_subscriber::registry().with(levels).with(never_rmcp).with(lines).init();
     if is_bad {
         tracing::warn!("RUST_LOG is ignored: write it like `debug` or `warn,agent_core=debug`");
     }

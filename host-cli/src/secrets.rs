@@ -28,8 +28,7 @@ pub fn conceal(value: &str, stand_in: &str) {
 
 /// Conceals the value of a variable, flag or query parameter whose name suggests a credential, and says if it did.
 pub fn conceal_if_credential(name: &str, value: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_credential = ["token", "key", "secret", "password"].iter().any(|word| name.ends_with(word));
+    let is_credential = suggests_credential(name);
     if is_credential {
         conceal(value, UNNAMED);
     }
@@ -38,14 +37,19 @@ pub fn conceal_if_credential(name: &str, value: &str) -> bool {
 
 /// Conceals, and gives, whatever looks like a credential in a server's address, command line or variables.
 pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
-    let credential = |(name, value): (&str, &str)| conceal_if_credential(name, value).then(|| value.to_owned());
     match endpoint {
-        Endpoint::Url { url, .. } => {
-            let query = url.split_once('?').map_or("", |(_, query)| query);
-            let decoded =
-                form_urlencoded::parse(query.as_bytes()).filter_map(|(name, value)| credential((&name, &value)));
-            let as_written = query.split('&').filter_map(|pair| credential(pair.split_once('=')?));
-            Vec::from_iter(BTreeSet::from_iter(decoded.chain(as_written)))
+        Endpoint::Url { url, .. } => conceal_credentials_in_query(url),
+        Endpoint::Http(http) => {
+            let mut secrets = Vec::from_iter(http.oauth.as_ref().and_then(|oauth| oauth.client_secret.clone()));
+            let headers = http.headers.iter();
+            for (name, value) in headers.filter(|(name, _)| is_credential_header(name)) {
+                // A server repeats a token without the word `Bearer`.
+                let bare = value.split_once(' ').filter(|_| name.ends_with("authorization"));
+                secrets.push(bare.map_or(value.as_str(), |(_, token)| token.trim()).to_owned());
+            }
+            secrets.iter().for_each(|secret| conceal(secret, UNNAMED));
+            secrets.extend(conceal_credentials_in_query(&http.url));
+            secrets
         }
         Endpoint::Command { args, env, inherit_env, .. } => {
             let mut inherited = if *inherit_env { Environment::of_process().variables } else { Default::default() };
@@ -59,6 +63,26 @@ pub fn conceal_credentials_in(endpoint: &Endpoint) -> Vec<String> {
         }
         Endpoint::Custom(_) => Vec::new(),
     }
+}
+
+fn conceal_credentials_in_query(url: &str) -> Vec<String> {
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    let decoded = form_urlencoded::parse(query.as_bytes()).filter_map(|(name, value)| credential((&name, &value)));
+    let as_written = query.split('&').filter_map(|pair| credential(pair.split_once('=')?));
+    Vec::from_iter(BTreeSet::from_iter(decoded.chain(as_written)))
+}
+
+fn credential((name, value): (&str, &str)) -> Option<String> {
+    conceal_if_credential(name, value).then(|| value.to_owned())
+}
+
+fn suggests_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["token", "key", "secret", "password"].iter().any(|word| name.ends_with(word))
+}
+
+fn is_credential_header(name: &str) -> bool {
+    suggests_credential(name) || name.contains("auth") || name == "cookie"
 }
 
 /// The text without concealed values, and safe to print.

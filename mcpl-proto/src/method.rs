@@ -10,6 +10,8 @@ macro_rules! methods {
 methods! {
     INITIALIZE = "initialize",
     INITIALIZED = "notifications/initialized",
+    DISCOVER = "server/discover",
+    LISTEN = "subscriptions/listen",
     PING = "ping",
     CANCELLED = "notifications/cancelled",
     PROGRESS = "notifications/progress",

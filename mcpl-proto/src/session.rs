@@ -6,6 +6,8 @@ use crate::lenient::wire_types;
 
 /// The MCP revisions that MCPL runs on, newest first. Later ones have no requests from server to host.
 pub const PROTOCOL_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+/// The MCP revision that has no handshake or session: each request says what it needs to. It carries no MCPL.
+pub const STATELESS_VERSION: &str = "2026-07-28";
 
 wire_types! {
     derive(PartialEq)
@@ -23,6 +25,21 @@ wire_types! {
         server_info: Implementation,
         capabilities: Value,
         instructions: Option<String>,
+    }
+
+    /// The answer to `server/discover`, which a server of [`STATELESS_VERSION`] has in place of `initialize`.
+    struct DiscoverResult {
+        supported_versions: Vec<String>,
+        capabilities: Value,
+        instructions: Option<String>,
+        #[serde(rename = "_meta")]
+        meta: DiscoverMeta,
+    }
+
+    /// The `_meta` of a [`DiscoverResult`].
+    struct DiscoverMeta {
+        #[serde(rename = "io.modelcontextprotocol/serverInfo")]
+        server_info: Implementation,
     }
 
     /// What a host or a server calls itself.

@@ -95,6 +95,14 @@ impl Inbound {
                     return Some(incoming);
                 }
             }
+            match self.reader.take_failure() {
+                Some((id, error)) if self.outbox.awaits(id) => self.answers.push((id, Err(error))),
+                // If the link ended too, its end says more.
+                Some((id, error)) if self.end.is_none() => {
+                    return Some(Incoming::Answer { id: Some(id), outcome: Err(error) });
+                }
+                _ => {}
+            }
             self.calls_in_a_row = 0;
             self.wake_waiters();
             if self.end.is_some() {

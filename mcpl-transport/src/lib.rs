@@ -4,8 +4,11 @@
 
 mod deadline;
 mod host;
+#[cfg(feature = "http")]
+mod http;
 mod inbound;
 mod inflight;
+mod input_required;
 mod link;
 mod meta;
 mod outbox;
@@ -14,7 +17,11 @@ mod secrets;
 mod server;
 mod service;
 
-pub use host::{Call, Connection, Control, Endpoint, Event, HostInfo, Reconnect, ServerSpec, Token};
+pub use host::{
+    Call, Connection, Control, Endpoint, Event, HostInfo, HttpEndpoint, OAuth, Reconnect, ServerSpec, Token,
+};
+#[cfg(feature = "http")]
+pub use http::{Login, LoginError};
 pub use inbound::{Inbound, Incoming, Responder};
 pub use link::Link;
 pub use mcpl_proto;

@@ -3,17 +3,19 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use mcpl_proto::{Fault, encode_notification, method};
-use serde_json::json;
+use mcpl_proto::{Fault, encode_notification, encode_request, method};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::deadline::Deadline;
 use crate::inflight::Reservation;
 use crate::link::Writer;
+use crate::meta::with_meta;
 use crate::peer::Outcome;
 use crate::{RequestError, Why};
 
@@ -24,6 +26,8 @@ pub(crate) struct Outbox {
     /// One permit for each free place in the queue. It is closed when no more requests or notifications are taken, and
     /// only while `state` is locked, so that nothing can be queued afterwards.
     pub capacity: Arc<Semaphore>,
+    /// What every request carries in its `_meta`, once the other side is known to be stateless.
+    pub stateless_meta: OnceLock<Map<String, Value>>,
     state: Mutex<State>,
     queued: Notify,
     phase: watch::Sender<Phase>,
@@ -61,6 +65,7 @@ impl Outbox {
     pub fn start(writer: Writer) -> Arc<Self> {
         let outbox = Arc::new(Self {
             capacity: Arc::new(Semaphore::new(QUEUE_FRAMES)),
+            stateless_meta: OnceLock::new(),
             state: Mutex::default(),
             queued: Notify::new(),
             phase: watch::Sender::new(Phase::Open),
@@ -70,8 +75,19 @@ impl Outbox {
         outbox
     }
 
-    pub fn next_id(&self) -> u64 {
-        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    /// Gives a request its id and its `_meta`.
+    pub fn encode_request(&self, method: &str, params: &(impl Serialize + ?Sized)) -> (u64, Result<String, Fault>) {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut meta = self.stateless_meta.get().cloned().unwrap_or_default();
+        if method == method::TOOLS_CALL {
+            meta.insert("progressToken".to_owned(), id.into());
+        }
+        if !meta.is_empty()
+            && let Some(params) = with_meta(params, meta)
+        {
+            return (id, encode_request(id, method, &params));
+        }
+        (id, encode_request(id, method, params))
     }
 
     /// Queues a frame for which no [`crate::Pending`] waits.
@@ -83,29 +99,30 @@ impl Outbox {
         }
     }
 
+    /// Queues a request, and gives its id and the way to its answer.
     pub fn send_request(
         &self,
-        id: u64,
-        line: Result<String, Fault>,
+        method: &str,
+        params: &(impl Serialize + ?Sized),
         deadline: Deadline,
-        is_tool_call: bool,
-        permit: OwnedSemaphorePermit,
-    ) -> oneshot::Receiver<Outcome> {
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> (u64, oneshot::Receiver<Outcome>) {
+        let (id, line) = self.encode_request(method, params);
         let (answer, receiver) = oneshot::channel();
-        let waiter = Waiter { answer, deadline, is_tool_call, is_written: false };
+        let waiter = Waiter { answer, deadline, is_tool_call: method == method::TOOLS_CALL, is_written: false };
         let mut state = self.lock();
         if self.capacity.is_closed() {
             waiter.fail(Why::Disconnected);
-            return receiver;
+            return (id, receiver);
         }
         match line {
             Err(fault) => waiter.fail(Why::Frame(fault)),
             Ok(line) => {
                 state.waiters.insert(id, waiter);
-                self.push(&mut state, Queued { line, request: Some(id), _permit: Some(permit), _reservation: None });
+                self.push(&mut state, Queued { line, request: Some(id), _permit: permit, _reservation: None });
             }
         }
-        receiver
+        (id, receiver)
     }
 
     /// Answers need no free place, and still go out after the other side has stopped sending.
@@ -128,8 +145,8 @@ impl Outbox {
     }
 
     /// When an open request times out, as things stand.
-    pub fn deadline(&self, id: u64) -> Option<Instant> {
-        self.lock().waiters.get(&id).map(|waiter| waiter.deadline.at())
+    pub fn deadline(&self, id: u64) -> Option<Deadline> {
+        self.lock().waiters.get(&id).map(|waiter| waiter.deadline)
     }
 
     /// Gives a tool call more time, and says whether one with this id awaits its answer.

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use mcpl_proto::{Fault, RpcError, encode_notification, encode_request, method};
+use mcpl_proto::{Fault, RpcError, encode_notification, method};
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, TryAcquireError, oneshot};
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
 use crate::deadline::Deadline;
-use crate::meta::with_meta;
+use crate::input_required::Rounds;
 use crate::outbox::Outbox;
 use crate::{Inbound, Link};
 
@@ -39,8 +40,10 @@ pub struct Pending {
     outbox: Arc<Outbox>,
     id: u64,
     answer: oneshot::Receiver<Outcome>,
-    deadline: Instant,
+    deadline: Deadline,
     timer: Option<Pin<Box<Sleep>>>,
+    /// Only for a tool call to a stateless server.
+    rounds: Option<Box<Rounds>>,
 }
 
 /// How a request failed, by what the other side can have seen of it.
@@ -72,6 +75,12 @@ pub enum Why {
     /// It or its answer broke a limit on frames.
     #[error(transparent)]
     Frame(Fault),
+    /// An HTTP server, or something in front of it, failed with this status.
+    #[error("the server failed with HTTP {0}")]
+    HttpStatus(u16),
+    /// The HTTP response broke off, or held no answer.
+    #[error("the response broke off or could not be read")]
+    BrokenResponse,
 }
 
 pub(crate) type Outcome = Result<Box<RawValue>, RequestError>;
@@ -135,9 +144,18 @@ impl Peer {
 
     /// Queues a request whose answer keeps its place among the inbound frames, as [`crate::Incoming::Answer`].
     pub(crate) fn request_in_order(&self, method: &str, params: &impl Serialize) -> u64 {
-        let id = self.outbox.next_id();
-        self.outbox.send(encode_request(id, method, params), None);
+        let (id, line) = self.outbox.encode_request(method, params);
+        self.outbox.send(line, None);
         id
+    }
+
+    /// From now on every request carries `meta`, and a tool call is made again when its server asks for that.
+    pub(crate) fn become_stateless(&self, meta: Map<String, Value>) {
+        let _ = self.outbox.stateless_meta.set(meta);
+    }
+
+    pub(crate) fn is_stateless(&self) -> bool {
+        self.outbox.stateless_meta.get().is_some()
     }
 }
 
@@ -153,15 +171,10 @@ impl Slot {
     }
 
     fn request_until(self, method: &str, params: &(impl Serialize + ?Sized), deadline: Deadline) -> Pending {
-        let id = self.outbox.next_id();
-        let is_tool_call = method == method::TOOLS_CALL;
-        let with_token = is_tool_call.then(|| with_meta(params, [("progressToken".to_owned(), id.into())])).flatten();
-        let line = match with_token {
-            Some(params) => encode_request(id, method, &params),
-            None => encode_request(id, method, params),
-        };
-        let answer = self.outbox.send_request(id, line, deadline, is_tool_call, self.permit);
-        Pending { outbox: self.outbox, id, answer, deadline: deadline.at(), timer: None }
+        let may_repeat = method == method::TOOLS_CALL && self.outbox.stateless_meta.get().is_some();
+        let rounds = may_repeat.then(|| to_raw_value(params).ok()).flatten().map(Rounds::new).map(Box::new);
+        let (id, answer) = self.outbox.send_request(method, params, deadline, Some(self.permit));
+        Pending { outbox: self.outbox, id, answer, deadline, timer: None, rounds }
     }
 }
 
@@ -169,6 +182,24 @@ impl Pending {
     /// The request's id on the wire.
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// The request's outcome, or `None` if the server asked for the call again and it has been queued.
+    fn finish_or_repeat(&mut self, outcome: Outcome) -> Option<Outcome> {
+        let Some(rounds) = &mut self.rounds else { return Some(outcome) };
+        let params = match outcome.as_deref().map(|result| rounds.next(result)) {
+            Ok(Ok(Some(params))) => params,
+            Ok(Err(error)) => return Some(Err(RequestError::Rejected(error))),
+            // The server may have begun its work in an earlier round.
+            Err(RequestError::NotSent(why)) if rounds.has_repeated() => {
+                return Some(Err(RequestError::Unanswered(*why)));
+            }
+            Ok(Ok(None)) | Err(_) => return Some(outcome),
+        };
+        self.deadline.extend();
+        self.timer = None;
+        (self.id, self.answer) = self.outbox.send_request(method::TOOLS_CALL, &params, self.deadline, None);
+        None
     }
 }
 
@@ -179,11 +210,14 @@ impl Future for Pending {
         let this = self.get_mut();
         loop {
             if let Poll::Ready(answer) = Pin::new(&mut this.answer).poll(context) {
-                return Poll::Ready(answer.unwrap_or(Err(RequestError::Unanswered(Why::Disconnected))));
+                match this.finish_or_repeat(answer.unwrap_or(Err(RequestError::Unanswered(Why::Disconnected)))) {
+                    Some(outcome) => return Poll::Ready(outcome),
+                    None => continue,
+                }
             }
-            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep_until(this.deadline))).as_mut().poll(context));
+            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep_until(this.deadline.at()))).as_mut().poll(context));
             match this.outbox.deadline(this.id) {
-                Some(extended) if extended > this.deadline => {
+                Some(extended) if extended.at() > this.deadline.at() => {
                     this.deadline = extended;
                     this.timer = None;
                 }

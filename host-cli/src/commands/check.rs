@@ -27,6 +27,7 @@ pub async fn run(args: Args) -> Result<()> {
         // Arguments and the rest of an address may hold a credential.
         let place = match &server.spec.endpoint {
             Endpoint::Command { program, .. } => format!("runs {program}"),
+            Endpoint::Http(_) => "connects by HTTP".into(),
             _ => "connects by WebSocket".into(),
         };
         lines.push(format!("Server {}: {place}", server.spec.id));

@@ -6,6 +6,7 @@ mod completions;
 mod data_dir;
 mod demo;
 mod export;
+mod login;
 mod probe;
 mod run;
 mod why;
@@ -70,6 +71,11 @@ enum Command {
     /// Prints the server's manifest, the grant that it gets, its channels and tools, and each place where it departs
     /// from the specification. It calls no tool, opens no channel and posts nothing.
     Probe(probe::Args),
+    /// Log in to a server that asks for OAuth
+    ///
+    /// Prints an address to open in a browser, and keeps the tokens in the data directory, for its owner only. A host
+    /// that is running takes them up by itself. It needs no API key.
+    Login(login::Args),
     /// Watch early speech at work, with no key and no set-up
     Demo,
     /// Serve a small MCPL room, with a web page on which to talk with an agent
@@ -111,6 +117,7 @@ fn execute(command: Command, log_format: logging::Format) -> anyhow::Result<()> 
             Command::Export(args) => export::run(args),
             Command::Why(args) => why::run(args),
             Command::Probe(args) => probe::run(args).await,
+            Command::Login(args) => login::run(args).await,
             Command::Demo => demo::run().await,
             Command::Room(args) => room::run(args).await,
             Command::Completions { shell } => completions::run(shell),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use mcpl_proto::Policy;
-use mcpl_transport::{Connection, Endpoint, HostInfo, ServerSpec};
+use mcpl_transport::{Connection, Endpoint, HostInfo, HttpEndpoint, ServerSpec};
 
 use crate::probe::{Findings, SERVER};
 use crate::recipe::Environment;
@@ -19,13 +19,13 @@ use crate::signals::StopSignals;
   mcpl-host probe --inherit-env node server.js --verbose
   MCPL_TOKEN=... mcpl-host probe wss://example.com/mcpl")]
 pub struct Args {
-    /// A ws://, wss:// or mcpl:// address, or a command and its arguments. An address's token is read from MCPL_TOKEN
+    /// A ws://, wss://, mcpl://, http:// or https:// address, or a command and its arguments. An address's token is read from MCPL_TOKEN
     #[arg(required = true, trailing_var_arg = true, value_name = "SERVER")]
     server: Vec<String>,
     /// Grant a capability that is withheld by default, as `enabledCapabilities` does
     #[arg(long, value_name = "CAPABILITY")]
     allow: Vec<String>,
-    /// Send the token in an Authorization header, not in the query
+    /// Send the token in an Authorization header, not in the query. Over HTTP it always is
     #[arg(long)]
     bearer: bool,
     /// Give the command your whole environment, not only its path, home, locale, proxies and certificates
@@ -62,10 +62,13 @@ fn endpoint(args: &Args) -> Result<Endpoint> {
     let Some((first, rest)) = args.server.split_first() else { bail!("name a command or an address") };
     let endpoint = if first.contains("://") {
         ensure!(rest.is_empty(), "nothing may follow an address; put options before it");
-        Endpoint::Url {
-            url: first.clone(),
-            token: environment.secret("MCPL_TOKEN").map(Into::into),
-            bearer: args.bearer,
+        let token = environment.secret("MCPL_TOKEN");
+        if url::Url::parse(first).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            let headers =
+                token.map(|token| ("authorization".to_owned(), format!("Bearer {token}"))).into_iter().collect();
+            Endpoint::Http(Box::new(HttpEndpoint { url: first.clone(), headers, oauth: None }))
+        } else {
+            Endpoint::Url { url: first.clone(), token: token.map(Into::into), bearer: args.bearer }
         }
     } else {
         Endpoint::Command {

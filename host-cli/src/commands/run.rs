@@ -42,12 +42,12 @@ pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::new(!args.headless && std::io::stdin().is_terminal())?;
     let environment = Environment::for_recipe()?;
     let Some(recipe) = signals.or(Recipe::load(&args.recipe, &environment)).await else { return Ok(()) };
-    let Recipe { data_dir, mut agents, servers, console, without_effect, .. } = recipe?;
+    let recipe = recipe?.with_data_dir(&args.recipe, args.data_dir);
+    let Recipe { data_dir, mut agents, servers, console, without_effect, .. } = recipe;
     if !without_effect.is_empty() {
         tracing::warn!("these keys in {} have no effect here: {}", args.recipe.display(), without_effect.join(", "));
     }
 
-    let data_dir = args.data_dir.unwrap_or(data_dir);
     // An edit of the recipe's name, even one that cannot be seen, chooses another directory.
     let age = if data_dir.exists() { "" } else { ", which is new" };
     let store = Arc::new(SqliteStore::open(&data_dir)?);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Error, Result, ensure};
-use mcpl_transport::Endpoint;
+use anyhow::{Context, Result, ensure};
+use mcpl_transport::{Endpoint, HttpEndpoint};
 use url::Url;
 
 use super::document::{Node, Table};
 use super::environment::{self, TIMEZONE_VARIABLE};
-use super::file;
+use super::{file, http};
 use crate::secrets::{UNNAMED, conceal};
 
 /// The first of these that is present counts.
@@ -52,6 +52,7 @@ struct RemoteKeys<'a> {
     headers: Option<Node<'a>>,
     token: Option<Node<'a>>,
     token_in: Option<Node<'a>>,
+    oauth: Option<Node<'a>>,
 }
 
 impl<'a> Address<'a> {
@@ -71,13 +72,16 @@ impl<'a> Address<'a> {
                 remote.have_no_effect();
                 child.endpoint(command)
             }
-            (Some(Transport::Http | Transport::Sse), _, Some(url)) => Err(http_is_unsupported(url)),
-            (None, _, Some(url)) if is_http(url)? => Err(http_is_unsupported(url)),
-            (None | Some(Transport::WebSocket), _, Some(url)) => {
+            (Some(Transport::Sse), _, Some(url)) => Err(url.error(
+                "the old HTTP+SSE transport is not supported. Give the server's Streamable HTTP address, which often \
+                 ends in /mcp, with \"type\": \"http\", or add \"disabled\": true",
+            )),
+            (None | Some(Transport::Http | Transport::WebSocket), _, Some(url)) => {
                 child.have_no_effect();
-                remote.websocket(url, secrets)
+                let is_http = transport.map_or_else(|| is_http(url), |named| Ok(matches!(named, Transport::Http)))?;
+                if is_http { remote.http(url) } else { remote.websocket(url, secrets) }
             }
-            _ => Err(server.error("give a `command` for the stdio transport, or a `url` for websocket")),
+            _ => Err(server.error("give a `command` for the stdio transport, or a `url` for http or websocket")),
         }
     }
 }
@@ -124,15 +128,25 @@ impl<'a> RemoteKeys<'a> {
             headers: table.take("headers"),
             token: table.take("token"),
             token_in: table.take("tokenIn"),
+            oauth: table.take("oauth"),
         }
     }
 
     fn have_no_effect(&self) {
-        let Self { url, headers, token, token_in } = self;
-        [url, headers, token, token_in].into_iter().flatten().for_each(Node::has_no_effect);
+        let Self { url, headers, token, token_in, oauth } = self;
+        [url, headers, token, token_in, oauth].into_iter().flatten().for_each(Node::has_no_effect);
+    }
+
+    fn http(&self, url: &Node) -> Result<Endpoint> {
+        ensure!(is_http(url)?, url.error("expected an address that starts with http:// or https://"));
+        self.token_in.iter().for_each(Node::has_no_effect);
+        let headers = http::headers(self.headers.as_ref(), self.token.as_ref())?;
+        let oauth = http::oauth(self.oauth.as_ref(), &headers)?;
+        Ok(Endpoint::Http(Box::new(HttpEndpoint { url: text(url)?, headers, oauth })))
     }
 
     fn websocket(&self, url: &Node, secrets: &mut Vec<String>) -> Result<Endpoint> {
+        self.oauth.iter().for_each(Node::has_no_effect);
         let mut token = self.token.as_ref().map(text).transpose()?.filter(|token| !token.is_empty());
         let places = [("query", false), ("bearer", true)];
         let mut bearer = self.token_in.as_ref().map_or(Ok(false), |place| place.one_of(&places))?;
@@ -150,7 +164,7 @@ impl<'a> RemoteKeys<'a> {
 }
 
 /// A string, in which the variables of VS Code and Cursor are filled in as well as the recipe's own.
-fn text(node: &Node) -> Result<String> {
+pub(super) fn text(node: &Node) -> Result<String> {
     let Some(written) = node.as_written() else { return node.string() };
     ensure!(
         !written.contains("${input:"),
@@ -198,16 +212,12 @@ fn is_http(url: &Node) -> Result<bool> {
     Ok(Url::parse(&text(url)?).is_ok_and(|url| matches!(url.scheme(), "http" | "https")))
 }
 
-fn http_is_unsupported(url: &Node) -> Error {
-    url.error(
-        "MCP over HTTP is not supported. Run the server as a `command`, give a WebSocket server's ws:// or wss:// \
-         address, or add \"disabled\": true",
-    )
-}
-
 fn websocket_url(node: &Node) -> Result<String> {
     let url = text(node)?;
     let is_websocket = Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "ws" | "wss" | "mcpl"));
-    ensure!(is_websocket, node.error("expected an address that starts with ws://, wss:// or mcpl://"));
+    ensure!(
+        is_websocket,
+        node.error("expected an address that starts with ws://, wss:// or mcpl://, or for HTTP with https://")
+    );
     Ok(url)
 }

@@ -49,7 +49,7 @@ pub fn data_dir(recipe: &Node, name: Option<Node>) -> Result<PathBuf> {
 
 /// The name itself if any file system can hold it. Otherwise a plain form of it, and a hash to tell it from others.
 /// The plain form is made from the name as `written`, so that it shows no variable's value.
-fn folder(written: &str, name: &str) -> String {
+pub(super) fn folder(written: &str, name: &str) -> String {
     let written = written.to_lowercase();
     let words: Vec<_> = written.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let plain = format!("{:.48}", if words.is_empty() { "recipe".into() } else { words.join("-") });

@@ -8,6 +8,7 @@ mod context;
 mod document;
 mod environment;
 mod file;
+mod http;
 mod location;
 mod model;
 mod prompt;
@@ -45,6 +46,16 @@ impl Recipe {
         Self::parse(&path.display().to_string(), &file::read("the recipe", path)?, environment).await
     }
 
+    /// Keeps history and logins in `data_dir`, if that is given. `path` is the recipe's own.
+    pub fn with_data_dir(mut self, path: &Path, data_dir: Option<PathBuf>) -> Self {
+        if let Some(data_dir) = data_dir {
+            let arguments = [&path.to_string_lossy(), "--data-dir", &data_dir.to_string_lossy()];
+            http::place_logins(&mut self.servers, &data_dir, &arguments);
+            self.data_dir = data_dir;
+        }
+        self
+    }
+
     async fn parse(file: &str, text: &str, environment: &Environment) -> Result<Self> {
         let document = Document::parse(file, text, environment)?;
         let root = document.root();
@@ -77,6 +88,7 @@ impl Recipe {
             agents.push(agent);
         }
         servers.pass_timezones(&agents);
+        http::place_logins(&mut servers.enabled, &data_dir, &[file]);
         let mut without_effect = document.without_effect();
         let elsewhere = installed.iter().flat_map(Document::without_effect);
         without_effect.extend(elsewhere.map(|key| format!("{key} (in {})", server::FILE)));

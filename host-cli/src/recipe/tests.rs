@@ -83,8 +83,13 @@ async fn each_error_names_the_file_line_and_key() {
         (with_server(""), "r.json:2: mcpServers.s: give a `command`"),
         (with_server(r#""comand": "x""#), "r.json:3: mcpServers.s.comand: unknown key; did you mean `command`?"),
         (with_server(r#""url": "ftp://${HIDDEN}""#), "mcpServers.s.url: expected an address that starts with ws://"),
-        (with_server(r#""url": "https://${HIDDEN}""#), "mcpServers.s.url: MCP over HTTP is not supported"),
-        (with_server(r#""type": "sse", "url": "${UNSET}""#), "mcpServers.s.url: MCP over HTTP is not supported"),
+        (with_server(r#""type": "http", "url": "ws://${HIDDEN}""#), "mcpServers.s.url: expected an address that"),
+        (with_server(r#""url": "http://h", "headers": {"a": "${HIDDEN}\nb"}"#), "s.headers.a: an HTTP header cannot"),
+        (with_server(r#""url": "http://h", "token": "t", "headers": {"Authorization": "b"}"#), "a second time"),
+        (with_server(r#""url": "http://h", "token": "${HIDDEN}", "oauth": true"#), "s.oauth: give either"),
+        (with_server(r#""url": "http://h", "oauth": {"clientSecret": "${HIDDEN}"}"#), "needs a `clientId`"),
+        (with_server(r#""url": "http://h", "oauth": {"clientMetadataUrl": "${HIDDEN}"}"#), "the https:// address"),
+        (with_server(r#""type": "sse", "url": "${UNSET}""#), "mcpServers.s.url: the old HTTP+SSE transport"),
         (server(r#""type": "pigeon""#), r#"mcpServers.s.type: "pigeon" is not supported"#),
         (server(r#""disabled": "true""#), "mcpServers.s.disabled: expected true or false"),
         (server(r#""sandboxEnabled": true"#), "mcpServers.s.sandboxEnabled: the host has no sandbox"),
@@ -104,7 +109,7 @@ async fn each_error_names_the_file_line_and_key() {
         (with_agent(r#""systemPromptFile": ".""#), r#"r.json:3: agent.systemPromptFile: "." is not a file"#),
         (with_agent(r#""systemPrompt": "a", "systemPromptFile": "b""#), "agent.systemPromptFile: give either"),
         (server(r#""url": "ws://localhost""#), "not both"),
-        (server(r#""transport": "websocket""#), "a `url` for websocket"),
+        (server(r#""transport": "websocket""#), "a `url` for http or websocket"),
         (server(r#""disabledTool": ["x"]"#), "did you mean `disabledTools`?"),
         (server(r#""disabledTools": "x""#), "mcpServers.s.disabledTools: expected a list"),
         (server("\"args\": [\"a\",\n1]"), "r.json:4: mcpServers.s.args[1]: expected a string"),
@@ -263,6 +268,29 @@ async fn a_block_from_vs_code_or_cursor_is_read_and_its_variables_mean_nothing_e
     assert_eq!([program, &args[0]], ["/home/ann/run", "/project/a"]);
     assert_eq!(cwd.as_deref(), Some(Path::new("/project")));
     assert_eq!(["K", "PORT", "DEBUG"].map(|name| &env[name]), ["from-the-editor", "8080", "true"]);
+}
+
+#[tokio::test]
+async fn an_http_server_has_a_credential_or_else_a_login_in_the_data_directory() {
+    let recipe = parse(
+        r#"{"name": "r", "agent": {}, "mcpServers": {
+            "keyed": {"url": "https://a.example/mcp", "token": "a-long-token",
+                      "headers": {"X-Api-Key": "a-long-key", "X-Team": "a-long-name", "Accept": "*/*"}},
+            "../my notes": {"type": "streamable-http", "url": "https://b.example/mcp"},
+            "open": {"url": "https://c.example/mcp", "oauth": false}}}"#,
+    );
+    let recipe = recipe.await.unwrap().with_data_dir(Path::new("r.json"), Some("elsewhere".into()));
+    let [keyed, notes, open] = [0, 1, 2].map(|index| match &recipe.servers[index].spec.endpoint {
+        Endpoint::Http(endpoint) => endpoint,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(Vec::from_iter(keyed.headers.values()), ["Bearer a-long-token", "a-long-key", "a-long-name"]);
+    assert_eq!(recipe.servers[0].secrets, ["a-long-token", "a-long-key"]);
+    assert_eq!(recipe.without_effect, ["mcpServers.keyed.headers.Accept"]);
+    assert!(keyed.oauth.is_none() && open.oauth.is_none());
+    let oauth = notes.oauth.as_ref().unwrap();
+    assert_eq!(oauth.file.parent(), Some(Path::new("elsewhere/logins")));
+    assert_eq!(oauth.advice, "Run `mcpl-host login '../my notes' r.json --data-dir elsewhere`");
 }
 
 #[tokio::test]

@@ -1,13 +1,16 @@
-//! What the host says in `initialize`, and what it makes of the answer.
+//! How the host greets a server, with `initialize` or `server/discover`, and what it makes of the answer.
 
-use mcpl_proto::{FeatureSetOff, InitializeResult, Manifest, PROTOCOL_VERSIONS, Policy, code, from_raw};
-use serde_json::{Value, json};
+use mcpl_proto::{
+    DiscoverResult, FeatureSetOff, InitializeResult, Manifest, PROTOCOL_VERSIONS, Policy, RpcError, STATELESS_VERSION,
+    code, from_raw, method,
+};
+use serde_json::{Map, Value, json};
 
 use super::Failure;
 use super::event::Events;
-use crate::RequestError;
 use crate::link::printable;
 use crate::peer::Outcome;
+use crate::{RequestError, Why};
 
 /// How a host names itself to servers, and its settings to its operator.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,27 +33,136 @@ impl Default for HostInfo {
     }
 }
 
-pub(super) fn initialize_params(host: &HostInfo) -> Value {
-    json!({
-        "protocolVersion": PROTOCOL_VERSIONS[0],
-        "clientInfo": { "name": host.name, "version": host.version },
-        "capabilities": { "experimental": { "mcpl": {
-            "version": "0.5",
-            "pushEvents": true,
-            "contextHooks": { "beforeInference": true },
-            "inferenceLifecycle": true,
-            "inferenceRequest": { "streaming": true },
-            "modelInfo": true,
-            "channels": true,
-            "featureSets": true,
-        }}},
+/// Finds a revision that both sides speak. Over HTTP the newest is tried first. Other links can carry MCPL, which
+/// needs `initialize`, so there the newest is tried only if that is refused.
+pub(super) struct Handshake {
+    client_info: Value,
+    is_http: bool,
+    stage: Stage,
+}
+
+enum Stage {
+    Discovering {
+        is_repeat: bool,
+    },
+    Initializing,
+    /// With what to report if this fails too.
+    DiscoveringAfter(Failure),
+}
+
+pub(super) enum Progress {
+    /// Send [`Handshake::method`] again.
+    AskAgain,
+    Initialized(InitializeResult),
+    /// The server is stateless. This is what its answer to `initialize` would have said.
+    Discovered(InitializeResult),
+}
+
+impl Handshake {
+    pub fn new(host: &HostInfo, is_http: bool) -> Self {
+        let stage = if is_http { Stage::Discovering { is_repeat: false } } else { Stage::Initializing };
+        Self { client_info: json!({ "name": host.name, "version": host.version }), is_http, stage }
+    }
+
+    /// The method to send now.
+    pub fn method(&self) -> &'static str {
+        if matches!(self.stage, Stage::Initializing) { method::INITIALIZE } else { method::DISCOVER }
+    }
+
+    pub fn params(&self) -> Value {
+        if self.method() == method::DISCOVER {
+            return json!({ "_meta": self.stateless_meta() });
+        }
+        let capabilities = if self.is_http { json!({}) } else { mcpl_capabilities() };
+        json!({ "protocolVersion": PROTOCOL_VERSIONS[0], "clientInfo": self.client_info, "capabilities": capabilities })
+    }
+
+    /// What each request to a stateless server says in place of a handshake.
+    pub fn stateless_meta(&self) -> Map<String, Value> {
+        Map::from_iter([
+            ("io.modelcontextprotocol/protocolVersion".to_owned(), STATELESS_VERSION.into()),
+            ("io.modelcontextprotocol/clientInfo".to_owned(), self.client_info.clone()),
+            ("io.modelcontextprotocol/clientCapabilities".to_owned(), json!({})),
+        ])
+    }
+
+    pub fn answered(&mut self, outcome: Outcome) -> Result<Progress, Failure> {
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Initializing) {
+            Stage::Initializing => {
+                let may_be_stateless = !self.is_http && rejection(&outcome).is_some_and(suggests_no_handshake);
+                match read_initialize_answer(outcome) {
+                    Ok(answer) => return Ok(Progress::Initialized(answer)),
+                    Err(failure) if may_be_stateless => Stage::DiscoveringAfter(failure),
+                    Err(failure) => return Err(failure),
+                }
+            }
+            Stage::DiscoveringAfter(failure) => {
+                return read_discover_answer(&outcome).map(Progress::Discovered).ok_or(failure);
+            }
+            Stage::Discovering { is_repeat } => {
+                if let Some(answer) = read_discover_answer(&outcome) {
+                    return Ok(Progress::Discovered(answer));
+                }
+                if matches!(outcome, Err(RequestError::Unanswered(Why::TimedOut))) {
+                    return Err(Failure::temporary("it did not answer. Check the url, and what it logged".to_owned()));
+                }
+                if !is_repeat && rejection(&outcome).is_some_and(names_stateless_version) {
+                    Stage::Discovering { is_repeat: true }
+                } else {
+                    Stage::Initializing
+                }
+            }
+        };
+        Ok(Progress::AskAgain)
+    }
+}
+
+fn mcpl_capabilities() -> Value {
+    json!({ "experimental": { "mcpl": {
+        "version": "0.5",
+        "pushEvents": true,
+        "contextHooks": { "beforeInference": true },
+        "inferenceLifecycle": true,
+        "inferenceRequest": { "streaming": true },
+        "modelInfo": true,
+        "channels": true,
+        "featureSets": true,
+    }}})
+}
+
+fn rejection(outcome: &Outcome) -> Option<&RpcError> {
+    match outcome {
+        Err(RequestError::Rejected(error)) => Some(error),
+        _ => None,
+    }
+}
+
+/// A stateless server has no `initialize`, or finds that its params lack the `_meta` of every request.
+fn suggests_no_handshake(error: &RpcError) -> bool {
+    let codes =
+        [code::UNSUPPORTED_PROTOCOL_VERSION, code::METHOD_NOT_FOUND, code::INVALID_PARAMS, code::INVALID_REQUEST];
+    error.code.is_some_and(|code| codes.contains(&code))
+}
+
+fn names_stateless_version(error: &RpcError) -> bool {
+    let supported = error.data.as_ref().and_then(|data| data["supported"].as_array());
+    supported.is_some_and(|versions| versions.iter().any(|version| version == STATELESS_VERSION))
+}
+
+fn read_discover_answer(outcome: &Outcome) -> Option<InitializeResult> {
+    let answer: DiscoverResult = from_raw(outcome.as_ref().ok()?)?;
+    Some(InitializeResult {
+        protocol_version: answer.supported_versions.into_iter().find(|version| version == STATELESS_VERSION)?,
+        server_info: answer.meta.server_info,
+        capabilities: answer.capabilities,
+        instructions: answer.instructions,
     })
 }
 
 /// The server's answer, if the host can work with it.
-pub(super) fn read_initialize_answer(outcome: Outcome) -> Result<InitializeResult, Failure> {
+fn read_initialize_answer(outcome: Outcome) -> Result<InitializeResult, Failure> {
     let unsupported = |version: &str| {
-        let supported = PROTOCOL_VERSIONS.join(", ");
+        let supported = format!("{STATELESS_VERSION}, {}", PROTOCOL_VERSIONS.join(", "));
         Failure::permanent(format!("it speaks {version}. Use a release of it that speaks one of MCP {supported}"))
     };
     match outcome.map(|raw| from_raw::<InitializeResult>(&raw).unwrap_or_default()) {

@@ -3,6 +3,7 @@
 mod dial;
 mod event;
 mod handshake;
+mod http_endpoint;
 mod listing;
 mod liveness;
 mod negotiation;
@@ -13,11 +14,12 @@ use std::time::Duration;
 
 use mcpl_proto::Policy;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use crate::peer::deadline_after;
 pub use event::{Call, Event};
 pub use handshake::HostInfo;
+pub use http_endpoint::{HttpEndpoint, OAuth};
 use session::Session;
 pub use spec::{Endpoint, Reconnect, ServerSpec, Token};
 
@@ -83,7 +85,7 @@ impl Connection {
                 State::Done => return None,
                 State::DialAt(time) => {
                     if Instant::now() < *time {
-                        sleep_until(*time).await;
+                        dial::wait_to_dial(&self.spec.endpoint, *time).await;
                     }
                     match dial::dial(&self.spec).await {
                         Ok(link) => {
@@ -102,8 +104,7 @@ impl Connection {
                     }
                     Err(failure) => {
                         let end = self.end_session().await;
-                        let advice = "Check that the server is running, and what it logged";
-                        break failure.unwrap_or_else(|| Failure::temporary(format!("{end}. {advice}")));
+                        break failure.unwrap_or_else(|| Failure::temporary(self.with_advice(end)));
                     }
                 },
             }
@@ -125,6 +126,14 @@ impl Connection {
         match std::mem::replace(&mut self.state, State::Done) {
             State::Live(session) => session.close().await,
             _ => String::new(),
+        }
+    }
+
+    fn with_advice(&self, end: String) -> String {
+        match self.spec.endpoint {
+            // Such a link knows why it ended, and has said what to do.
+            Endpoint::Http(_) => end,
+            _ => format!("{end}. Check that the server is running, and what it logged"),
         }
     }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use mcpl_proto::{Capability, Manifest, McplUri, Policy, RpcError, ToolsListParams, code, from_raw, method};
 use serde::Serialize;
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::event::{Call, Event, Events};
-use super::handshake::{initialize_params, read_initialize_answer, review_manifest};
+use super::handshake::{Handshake, Progress, review_manifest};
 use super::listing::Listing;
 use super::liveness::{Liveness, Verdict};
 use super::negotiation::{Negotiation, Update};
@@ -25,6 +25,8 @@ const INITIALIZE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONTROL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The least time between two fetches that a server's own notices cause.
 const REFETCH_GAP: Duration = Duration::from_secs(1);
+/// The least time between two requests for a stateless server's change notices.
+const LISTEN_GAP: Duration = Duration::from_secs(5);
 /// The waits before a failed `tools/list` is sent again.
 const RELIST: Reconnect = Reconnect { interval: REFETCH_GAP, max_interval: Duration::from_secs(300) };
 /// The limit on calls that wait for the first grant: 256 small ones. It must be well under the limit at which reading
@@ -35,6 +37,8 @@ pub(super) struct Session {
     host: HostInfo,
     request_timeout: Duration,
     expects_mcpl: bool,
+    is_http: bool,
+    handshake: Handshake,
     peer: Peer,
     inbound: Inbound,
     policy: watch::Receiver<Policy>,
@@ -46,6 +50,8 @@ pub(super) struct Session {
     held: VecDeque<(Call, Responder)>,
     tools: Refetch,
     manifest: Refetch,
+    /// A stateless server sends change notices only while a request for them is open.
+    notices: Refetch,
     listing: Listing,
     /// Listings that have failed since the last one that worked.
     failed_listings: u32,
@@ -67,6 +73,7 @@ enum Topic {
     Policy,
     Tools,
     Manifest,
+    Notices,
 }
 
 /// However many change notices a server sends, they cause at most one fetch per [`REFETCH_GAP`].
@@ -81,10 +88,13 @@ impl Session {
         let negotiation = Negotiation::new(policy.borrow_and_update().clone(), &host.enabled_capabilities_setting);
         // A server that would not be started again is better left alone.
         let ping_interval = spec.ping_interval.filter(|_| spec.reconnect.is_some());
+        let is_http = matches!(spec.endpoint, Endpoint::Http(_));
         let mut session = Self {
             host: host.clone(),
             request_timeout: spec.request_timeout,
             expects_mcpl: matches!(&spec.endpoint, Endpoint::Url { url, .. } if McplUri::parse(url).is_ok()),
+            is_http,
+            handshake: Handshake::new(host, is_http),
             peer,
             inbound,
             policy,
@@ -94,12 +104,13 @@ impl Session {
             held: VecDeque::new(),
             tools: Refetch::now(true),
             manifest: Refetch::now(false),
+            notices: Refetch::now(false),
             listing: Listing::default(),
             failed_listings: 0,
             liveness: ping_interval.map(|interval| Liveness::new(interval, spec.request_timeout)),
             is_ready: false,
         };
-        session.request(Topic::Initialize, &initialize_params(host));
+        session.greet();
         session
     }
 
@@ -121,6 +132,9 @@ impl Session {
                 Ok(()) = self.policy.changed() => self.policy_changed(),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {
                     if let Some(late) = self.requests.iter().find(|request| request.deadline <= Instant::now()) {
+                        if late.topic == Topic::Tools {
+                            self.peer.notify_now(method::CANCELLED, &json!({ "requestId": late.id }));
+                        }
                         self.answered(Some(late.id), Err(RequestError::Unanswered(Why::TimedOut)))?;
                     }
                 }
@@ -156,12 +170,16 @@ impl Session {
             return true;
         }
         let Some((topic, _)) = self.fetches().find(|(_, time)| *time <= Instant::now()) else { return false };
-        let refetch = if topic == Topic::Tools { &mut self.tools } else { &mut self.manifest };
-        *refetch = Refetch { is_wanted: false, not_before: Instant::now() + REFETCH_GAP };
-        if topic == Topic::Tools && !self.may_list_tools() {
-            self.yield_tools();
-        } else {
-            self.request(topic, &());
+        let (refetch, gap) = match topic {
+            Topic::Tools => (&mut self.tools, REFETCH_GAP),
+            Topic::Notices => (&mut self.notices, LISTEN_GAP),
+            _ => (&mut self.manifest, REFETCH_GAP),
+        };
+        *refetch = Refetch { is_wanted: false, not_before: Instant::now() + gap };
+        match topic {
+            Topic::Tools if !self.may_list_tools() => self.yield_tools(),
+            Topic::Notices => self.request(topic, &json!({ "notifications": { "toolsListChanged": true } })),
+            _ => self.request(topic, &()),
         }
         true
     }
@@ -172,6 +190,7 @@ impl Session {
         let Some(liveness) = &mut self.liveness else { return Ok(()) };
         // Any answer shows that the server is alive, even an error, so nothing awaits these two in particular.
         match liveness.check(self.inbound.answers_read(), is_excused) {
+            Verdict::Ping if self.peer.is_stateless() => _ = self.peer.request_in_order(method::DISCOVER, &()),
             Verdict::Ping => _ = self.peer.request_in_order(method::PING, &()),
             Verdict::ListTools if self.may_list_tools() => _ = self.peer.request_in_order(method::TOOLS_LIST, &()),
             Verdict::ListTools | Verdict::Wait => {}
@@ -186,7 +205,7 @@ impl Session {
     /// The fetches that are wanted and possible, each with its earliest time. None starts during a policy exchange.
     fn fetches(&self) -> impl Iterator<Item = (Topic, Instant)> {
         let is_settled = self.negotiation.in_force().is_some() && !self.is_awaiting(Topic::Policy);
-        [(Topic::Tools, &self.tools), (Topic::Manifest, &self.manifest)]
+        [(Topic::Notices, &self.notices), (Topic::Tools, &self.tools), (Topic::Manifest, &self.manifest)]
             .map(|(topic, fetch)| {
                 (is_settled && fetch.is_wanted && !self.is_awaiting(topic)).then_some((topic, fetch.not_before))
             })
@@ -194,12 +213,17 @@ impl Session {
             .flatten()
     }
 
+    fn greet(&mut self) {
+        self.request(Topic::Initialize, &self.handshake.params());
+    }
+
     fn request(&mut self, topic: Topic, params: &impl Serialize) {
         let (method, timeout) = match topic {
-            Topic::Initialize => (method::INITIALIZE, INITIALIZE_TIMEOUT),
+            Topic::Initialize => (self.handshake.method(), INITIALIZE_TIMEOUT),
             Topic::Policy => (method::FEATURE_SETS_UPDATE, CONTROL_TIMEOUT),
             Topic::Tools => (method::TOOLS_LIST, self.request_timeout),
             Topic::Manifest => (method::MANIFEST, CONTROL_TIMEOUT),
+            Topic::Notices => (method::LISTEN, Duration::MAX),
         };
         self.requests.push(OwnRequest {
             topic,
@@ -288,22 +312,43 @@ impl Session {
             Some(Topic::Policy) => self.negotiation.answered(outcome, &mut self.events)?,
             Some(Topic::Tools) => self.tools_page(outcome),
             Some(Topic::Manifest) => self.manifest_fetched(outcome),
+            Some(Topic::Notices) => self.notices_ended(outcome),
             None => tracing::trace!(server = self.events.server(), "ignored an answer that nothing awaits"),
         }
         Ok(())
     }
 
     fn initialized(&mut self, outcome: Outcome) -> Result<(), Failure> {
-        let answer = read_initialize_answer(outcome)?;
-        self.peer.notify_now(method::INITIALIZED, &());
-        let manifest = Manifest::from_handshake(&answer);
+        let answer = match self.handshake.answered(outcome)? {
+            Progress::AskAgain => {
+                self.greet();
+                return Ok(());
+            }
+            Progress::Initialized(answer) => {
+                self.peer.notify_now(method::INITIALIZED, &());
+                answer
+            }
+            Progress::Discovered(answer) => {
+                self.peer.become_stateless(self.handshake.stateless_meta());
+                self.notices.is_wanted = answer.capabilities["tools"]["listChanged"] == true;
+                answer
+            }
+        };
+        let mut manifest = Manifest::from_handshake(&answer);
+        let is_mcpl_unusable = manifest.is_mcpl() && (self.is_http || self.peer.is_stateless());
+        if is_mcpl_unusable {
+            manifest = Manifest::new(Value::Null, manifest.advertises(Capability::Tools));
+        }
         self.events.push(Event::Connected {
             peer: self.peer.clone(),
             server: answer.server_info,
             instructions: answer.instructions.filter(|text| !text.trim().is_empty()),
             manifest: manifest.clone(),
         });
-        if self.expects_mcpl && !manifest.is_mcpl() {
+        if is_mcpl_unusable {
+            let need = "MCPL needs `initialize` over stdio or a WebSocket";
+            self.events.warn(format!("it offers MCPL, but {need}. Only its tools are used"));
+        } else if self.expects_mcpl && !manifest.is_mcpl() {
             self.events.warn("it has an mcpl:// address but speaks only MCP".to_owned());
         }
         self.adopt(manifest);
@@ -315,6 +360,19 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// The tools may have changed while nothing listened, so they are listed again too.
+    fn notices_ended(&mut self, outcome: Outcome) {
+        match outcome {
+            Err(RequestError::Rejected(error)) if error.code.is_some_and(|code| code != code::INTERNAL_ERROR) => {
+                self.events.warn(format!("it will not say when its tools change: {error}"));
+            }
+            _ => {
+                self.notices.is_wanted = true;
+                self.tools = Refetch { is_wanted: true, not_before: self.notices.not_before };
+            }
+        }
     }
 
     fn policy_changed(&mut self) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use mcpl_proto::Policy;
 
+use super::HttpEndpoint;
 use crate::Link;
 
 /// Everything that a [`crate::Connection`] needs to know about its server. Comparing two specs tells whether a server
@@ -56,6 +57,8 @@ pub enum Endpoint {
         /// Whether the token goes in a header.
         bearer: bool,
     },
+    /// An MCP server over Streamable HTTP.
+    Http(Box<HttpEndpoint>),
     /// A link of the caller's making, asked for at each attempt. Two are equal only if one is a clone of the other.
     Custom(Arc<dyn Fn() -> Link + Send + Sync>),
 }
@@ -80,17 +83,17 @@ pub struct Reconnect {
 }
 
 impl ServerSpec {
-    /// The default policy, 60 seconds per request, and reconnection. A child or an address is pinged after 15 seconds
-    /// without an answer, and a custom link is not.
+    /// The default policy, 60 seconds per request, and reconnection. A child or a WebSocket is pinged after 15 seconds
+    /// without an answer. A custom link is not, nor is an HTTP server, to which each request finds its own way.
     pub fn new(id: impl Into<String>, endpoint: Endpoint) -> Self {
-        let is_custom = matches!(endpoint, Endpoint::Custom(_));
+        let is_pinged = matches!(endpoint, Endpoint::Command { .. } | Endpoint::Url { .. });
         Self {
             id: id.into(),
             endpoint,
             policy: Policy::default(),
             request_timeout: Duration::from_secs(60),
             reconnect: Some(Reconnect::default()),
-            ping_interval: (!is_custom).then_some(Duration::from_secs(15)),
+            ping_interval: is_pinged.then_some(Duration::from_secs(15)),
         }
     }
 }
@@ -166,6 +169,7 @@ impl PartialEq for Endpoint {
                 Self::Url { url, token, bearer },
                 Self::Url { url: other_url, token: other_token, bearer: other_bearer },
             ) => url == other_url && token == other_token && bearer == other_bearer,
+            (Self::Http(http), Self::Http(other_http)) => http == other_http,
             (Self::Custom(make), Self::Custom(other_make)) => Arc::ptr_eq(make, other_make),
             _ => false,
         }
@@ -194,6 +198,7 @@ impl fmt::Debug for Endpoint {
                 f.debug_struct("Command").field("program", program).finish_non_exhaustive()
             }
             Self::Url { .. } => f.debug_struct("Url").finish_non_exhaustive(),
+            Self::Http(http) => http.fmt(f),
             Self::Custom(_) => f.write_str("Custom"),
         }
     }

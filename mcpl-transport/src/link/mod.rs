@@ -1,5 +1,7 @@
 //! The ways in which frames travel.
 
+#[cfg(any(feature = "http", feature = "websocket"))]
+pub(crate) mod address;
 #[cfg(feature = "child")]
 mod child;
 #[cfg(feature = "websocket")]
@@ -14,6 +16,7 @@ use std::io;
 use mcpl_proto::Decoder;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
+use crate::RequestError;
 #[cfg(feature = "websocket")]
 pub(crate) use websocket::dial_request;
 
@@ -32,12 +35,16 @@ pub(crate) enum Reader {
     Child(LineReader, Box<child::Child>),
     #[cfg(feature = "websocket")]
     WebSocket(websocket::MessageReader),
+    #[cfg(feature = "http")]
+    Http(crate::http::Reader),
 }
 
 pub(crate) enum Writer {
     Lines(BufWriter<Box<dyn AsyncWrite + Send + Unpin>>),
     #[cfg(feature = "websocket")]
     WebSocket(websocket::MessageWriter),
+    #[cfg(feature = "http")]
+    Http(crate::http::Writer),
 }
 
 /// Reads a byte stream that has one frame on each line.
@@ -70,14 +77,29 @@ impl Reader {
             },
             #[cfg(feature = "websocket")]
             Self::WebSocket(messages) => messages.read(decoder).await,
+            #[cfg(feature = "http")]
+            Self::Http(responses) => responses.read(decoder).await,
         }
     }
 
-    /// Stops the child process, if there is one, and says how it ended if it did so by itself.
+    /// A request that the last read found to have failed alone, as only one over HTTP can.
+    pub fn take_failure(&mut self) -> Option<(u64, RequestError)> {
+        #[cfg(feature = "http")]
+        if let Self::Http(responses) = self {
+            return responses.take_failure();
+        }
+        None
+    }
+
+    /// Ends an HTTP session. Stops the child process, if there is one, and says how it ended if it did so by itself.
     pub async fn stop(&mut self) -> Option<String> {
         #[cfg(feature = "child")]
         if let Self::Child(_, child) = self {
             return child.stop().await;
+        }
+        #[cfg(feature = "http")]
+        if let Self::Http(responses) = self {
+            responses.stop().await;
         }
         None
     }
@@ -114,6 +136,11 @@ impl Writer {
             }
             #[cfg(feature = "websocket")]
             Self::WebSocket(messages) => messages.feed(line).await,
+            #[cfg(feature = "http")]
+            Self::Http(posts) => {
+                posts.feed(line).await;
+                Ok(())
+            }
         }
     }
 
@@ -122,6 +149,8 @@ impl Writer {
             Self::Lines(lines) => lines.flush().await,
             #[cfg(feature = "websocket")]
             Self::WebSocket(messages) => messages.flush().await,
+            #[cfg(feature = "http")]
+            Self::Http(_) => Ok(()),
         }
     }
 
@@ -131,6 +160,8 @@ impl Writer {
             Self::Lines(_) => work.await,
             #[cfg(feature = "websocket")]
             Self::WebSocket(messages) => messages.idle_until(work).await?,
+            #[cfg(feature = "http")]
+            Self::Http(_) => work.await,
         }
         Ok(())
     }
@@ -141,6 +172,8 @@ impl Writer {
             Self::Lines(lines) => lines.shutdown().await,
             #[cfg(feature = "websocket")]
             Self::WebSocket(messages) => messages.close().await,
+            #[cfg(feature = "http")]
+            Self::Http(_) => Ok(()),
         }
     }
 }

@@ -1,14 +1,13 @@
 //! Opens the TCP connection under a WebSocket, through the proxy that the environment names.
 
-use std::error::Error;
-use std::net::IpAddr;
-
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::http::Uri;
 use tower_service::Service;
+
+use super::address::{is_loopback, root_cause};
 
 /// `wss://` takes the proxy for `https://`, and `ws://` that for `http://`. Loopback is never reached through one.
 pub(super) async fn connect(address: &Uri, proxies: &Matcher) -> Result<TcpStream, String> {
@@ -37,13 +36,7 @@ pub(super) async fn connect(address: &Uri, proxies: &Matcher) -> Result<TcpStrea
 }
 
 fn proxy_for(target: &Uri, proxies: &Matcher) -> Option<Intercept> {
-    let host = target.host()?.trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    proxies.intercept(target).filter(|_| !is_loopback)
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+    proxies.intercept(target).filter(|_| !target.host().is_some_and(is_loopback))
 }
 
 #[cfg(test)]

@@ -185,14 +185,14 @@ async fn a_tool_list_without_end_still_makes_the_server_ready() {
 
 #[tokio::test(start_paused = true)]
 async fn an_unsupported_version_is_final() {
-    for answer in [
-        |request: &Value| ok(request, json!({ "protocolVersion": "2026-07-28" })),
-        |request: &Value| error(request, -32022),
-    ] {
-        let (mut rig, initialize) = Rig::dial(Policy::default()).await;
-        assert_eq!(rig.send([answer(&initialize)]).await, "disconnected(None)");
-        assert!(rig.connection.next().await.is_none());
-    }
+    let (mut rig, initialize) = Rig::dial(Policy::default()).await;
+    assert_eq!(rig.send([ok(&initialize, json!({ "protocolVersion": "2026-07-28" }))]).await, "disconnected(None)");
+    assert!(rig.connection.next().await.is_none());
+
+    let (mut rig, initialize) = Rig::dial(Policy::default()).await;
+    rig.send([error(&initialize, code::UNSUPPORTED_PROTOCOL_VERSION)]).await;
+    let discover = rig.wire.expect(DISCOVER).await;
+    assert_eq!(rig.send([ok(&discover, json!({ "supportedVersions": ["2099-01-01"] }))]).await, "disconnected(None)");
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,5 +11,6 @@ mod secrets;
 mod server;
 mod service;
 mod spec;
+mod stateless;
 mod tools;
 mod wire;
