@@ -7,10 +7,12 @@ import { mkdtemp, readFile, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Host } from "./support/host.js";
 
 const EVERYTHING = resolve("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
 const FILESYSTEM = resolve("node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
+const STATELESS = resolve("support/stateless-server.js");
 const PATIENCE = { timeout: 60_000 };
 
 test("server-filesystem over stdio, its only transport", PATIENCE, async (t) => {
@@ -31,12 +33,24 @@ test("server-everything over stdio", PATIENCE, async (t) => {
 });
 
 test("server-everything over HTTP", PATIENCE, async (t) => {
-  const execArgv = ["--import", resolve("support/loopback.js")];
-  const server = fork(EVERYTHING, ["streamableHttp"], { execArgv, env: {}, stdio: ["ignore", "ignore", "ignore", "ipc"] });
-  t.after(() => server.kill("SIGKILL"));
-  const [port] = await once(server, "message");
-  await useEverything(await start(t, { type: "http", url: `http://127.0.0.1:${port}/mcp`, requestTimeoutMs: 3000 }));
+  const url = await serve(t, EVERYTHING, "streamableHttp", ["--import", resolve("support/loopback.js")]);
+  await useEverything(await start(t, { type: "http", url, requestTimeoutMs: 3000 }));
 });
+
+test("a server of only 2026-07-28 over stdio", PATIENCE, async (t) => {
+  await useStateless(await start(t, { command: "node", args: [STATELESS] }));
+});
+
+test("a server of only 2026-07-28 over HTTP", PATIENCE, async (t) => {
+  await useStateless(await start(t, { url: await serve(t, STATELESS, "http") }));
+});
+
+async function useStateless(host) {
+  assert.deepEqual(await host.tools(), ["grow"]);
+  assert.ok(!(await host.call("grow")).is_error);
+  while (!(await host.tools()).includes("grown")) await sleep(200);
+  assert.match(textOf(await host.call("grown")), /tall/);
+}
 
 async function useEverything(host) {
   assert.ok((await host.tools()).includes("echo"));
@@ -52,6 +66,14 @@ async function start(t, server) {
   const host = await Host.start(server);
   t.after(() => host.stop());
   return host;
+}
+
+/** Starts a script that sends its port, and gives its address. */
+async function serve(t, script, argument, execArgv = []) {
+  const server = fork(script, [argument], { execArgv, env: {}, stdio: ["ignore", "ignore", "ignore", "ipc"] });
+  t.after(() => server.kill("SIGKILL"));
+  const [port] = await once(server, "message");
+  return `http://127.0.0.1:${port}/mcp`;
 }
 
 function textOf(result) {
