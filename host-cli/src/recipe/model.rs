@@ -38,10 +38,21 @@ const EFFORTS: [(&str, Effort); 7] = [
 /// A model as the recipe describes it, not yet checked for completeness.
 #[derive(Clone)]
 pub struct ModelChoice {
+    /// As the recipe names it. [`Provider::at`] gives the one to speak to.
     provider: Provider,
+    key: Key,
     pub(super) config: ProviderConfig,
     pub(super) anthropic: AnthropicSettings,
     pub(super) responses: ResponsesSettings,
+}
+
+/// Where a model's API key comes from.
+#[derive(Clone, PartialEq, Eq)]
+enum Key {
+    Usual,
+    Variable(String),
+    /// The usual variable holds the key of another service.
+    Withheld,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +66,11 @@ enum Provider {
 }
 
 impl Provider {
+    /// These reach many services, each with keys of its own, and all through one variable.
+    fn is_open_ai_dialect(self) -> bool {
+        matches!(self, Self::OpenAiResponses | Self::OpenAiCompatible)
+    }
+
     /// OpenAI's current models take tools only through the Responses API.
     fn at(self, base_url: &str) -> Self {
         if self == Self::OpenAiCompatible && is_openai(base_url) { Self::OpenAiResponses } else { self }
@@ -69,11 +85,11 @@ impl ModelChoice {
         let default_model = (provider == Provider::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.into());
         let model = environment.setting("MODEL").or(model).or(default_model).unwrap_or_default();
         let mut config = ProviderConfig::new(model, table.read("baseUrl", Node::name)?.unwrap_or_default());
-        let provider = provider.at(&config.base_url);
         config.connections = connections.clone();
         read_limits(table, &mut config)?;
-        let mut choice = Self { provider, config, anthropic: Default::default(), responses: Default::default() };
-        match provider {
+        let mut choice =
+            Self { provider, key: Key::Usual, config, anthropic: Default::default(), responses: Default::default() };
+        match provider.at(&choice.config.base_url) {
             Provider::Anthropic | Provider::Bedrock => {
                 choice.read_caching(table)?;
                 choice.anthropic.betas = table.read("anthropicBetas", Node::strings)?.unwrap_or_default();
@@ -102,21 +118,36 @@ impl ModelChoice {
         self.with_model(name.name()?).build(name)
     }
 
-    /// One of an agent's `fallbacks`. Another provider has its own address, so that it is never sent this one's key.
+    /// One of an agent's `fallbacks`. Another provider is never sent this one's key or settings.
     pub fn fallback(&self, node: &Node) -> Result<Arc<dyn Model>> {
         let mut table = node.table()?;
-        let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?;
-        let model = table.read("model", Node::name)?;
-        let base_url = table.read("baseUrl", Node::name)?;
-        table.finish(&[])?;
-        let mut choice = self.with_model(model.ok_or_else(|| node.error("a fallback needs a `model`"))?);
-        if let Some(provider) = provider.filter(|&provider| provider != self.provider) {
-            choice.provider = provider;
-            choice.config.base_url.clear();
+        let provider = table.read("provider", |name| name.one_of(&PROVIDERS))?.unwrap_or(self.provider);
+        let model = table.read("model", Node::name)?.ok_or_else(|| node.error("a fallback needs a `model`"))?;
+        let mut choice =
+            if provider == self.provider { self.with_model(model) } else { self.elsewhere(provider, model) };
+        let config = &mut choice.config;
+        config.base_url = table.read("baseUrl", Node::name)?.unwrap_or(config.base_url.clone());
+        config.context_window = table.read("contextWindow", Node::positive)?.map_or(config.context_window, u64::from);
+        if config.context_window < self.config.context_window {
+            config.max_tokens = config.max_tokens.min(quarter_of_window(config));
         }
-        choice.config.base_url = base_url.unwrap_or(choice.config.base_url);
-        choice.provider = choice.provider.at(&choice.config.base_url);
+        let is_elsewhere = origin(&config.base_url) != origin(&self.config.base_url);
+        if let Some(variable) = table.read("apiKeyVariable", Node::name)? {
+            choice.key = Key::Variable(variable);
+        } else if is_elsewhere && provider.is_open_ai_dialect() && self.provider.is_open_ai_dialect() {
+            choice.key = Key::Withheld;
+        }
+        table.finish(&[])?;
         choice.build(node)
+    }
+
+    /// A model of another provider, which shares only the limits on a response.
+    fn elsewhere(&self, provider: Provider, model: String) -> Self {
+        let mut config = ProviderConfig::new(model, "");
+        config.connections = self.config.connections.clone();
+        config.max_tokens = self.config.max_tokens;
+        config.stall_timeout = self.config.stall_timeout;
+        Self { provider, key: Key::Usual, config, anthropic: Default::default(), responses: Default::default() }
     }
 
     fn with_model(&self, model: String) -> Self {
@@ -132,9 +163,10 @@ impl ModelChoice {
 
     /// Fills in the provider's address and key. Errors point at `agent`.
     pub fn build(self, agent: &Node) -> Result<Arc<dyn Model>> {
-        let Self { provider, mut config, anthropic, responses } = self;
+        let Self { provider, key, mut config, anthropic, responses } = self;
+        let provider = provider.at(&config.base_url);
         let environment = agent.environment();
-        let key_variable = match provider {
+        let usual_variable = match provider {
             Provider::Anthropic => Anthropic::KEY_VARIABLE,
             Provider::Bedrock => Anthropic::BEDROCK_KEY_VARIABLE,
             Provider::OpenAiResponses | Provider::OpenAiCompatible => OpenAiCompatible::KEY_VARIABLE,
@@ -142,17 +174,22 @@ impl ModelChoice {
             Provider::Mock => return Ok(mock()),
         };
         ensure!(!config.model.is_empty(), agent.error("this provider has no default model; add a `model`"));
-        let may_be_local =
-            matches!(provider, Provider::OpenAiResponses | Provider::OpenAiCompatible) && !is_openai(&config.base_url);
+        let key_variable = if let Key::Variable(variable) = &key { variable } else { usual_variable };
+        let may_be_local = provider.is_open_ai_dialect() && !is_openai(&config.base_url);
+        ensure!(
+            key != Key::Withheld || may_be_local,
+            agent
+                .error(format_args!("{key_variable} is the key of the agent's own `baseUrl`; add an `apiKeyVariable`"))
+        );
         if config.base_url.is_empty() {
             config.base_url = default_base_url(provider, agent)?;
         }
         config.shown_url = shown_url(&config.base_url);
-        config.api_key = environment.secret(key_variable);
+        config.api_key = environment.secret(key_variable).filter(|_| key != Key::Withheld);
         let advice = "set it to your API key, or try the recipe without a model by using \"provider\": \"mock\"";
         ensure!(
             config.api_key.is_some()
-                || may_be_local
+                || may_be_local && !matches!(key, Key::Variable(_))
                 || environment.skips(format_args!("the API key; `run` needs {key_variable}, which is not set")),
             agent.error(format_args!("{key_variable} is not set; {advice}"))
         );
@@ -224,11 +261,21 @@ fn shared(model: impl Model) -> Arc<dyn Model> {
 
 fn read_limits(table: &mut Table, config: &mut ProviderConfig) -> Result<()> {
     config.context_window = table.read("contextWindow", Node::positive)?.map_or(config.context_window, u64::from);
-    // A server may reject a request whose input and longest response together pass the window.
-    let quarter = u32::try_from(config.context_window.div_ceil(4)).unwrap_or(u32::MAX);
+    let quarter = quarter_of_window(config);
     config.max_tokens = table.read("maxTokens", Node::positive)?.unwrap_or(config.max_tokens.min(quarter));
     config.stall_timeout = table.read("stallTimeoutMs", Node::milliseconds)?.unwrap_or(config.stall_timeout);
     Ok(())
+}
+
+/// A server may reject a request whose input and longest response together pass the window.
+fn quarter_of_window(config: &ProviderConfig) -> u32 {
+    u32::try_from(config.context_window.div_ceil(4)).unwrap_or(u32::MAX)
+}
+
+/// The scheme, host and port of an OpenAI dialect's `baseUrl`.
+fn origin(base_url: &str) -> Vec<&str> {
+    let address = if base_url.is_empty() { OpenAiResponses::BASE_URL } else { base_url };
+    address.split('/').take(3).collect()
 }
 
 /// Whether a `baseUrl`, which may be empty, means OpenAI's own address.

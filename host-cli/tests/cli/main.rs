@@ -6,6 +6,7 @@ mod commands;
 mod control;
 mod crashes;
 mod export;
+mod fallbacks;
 mod logs;
 mod models;
 mod probe;
