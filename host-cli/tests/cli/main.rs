@@ -7,6 +7,7 @@ mod control;
 mod crashes;
 mod export;
 mod login;
+mod fallbacks;
 mod logs;
 mod models;
 mod probe;
