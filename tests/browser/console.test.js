@@ -10,11 +10,12 @@ after(() => browser.close());
 
 /**
  * @param {import("node:test").TestContext} t
- * @param {{said?: string, routing?: string, width?: number}} options `said` is a guest's message in the room.
+ * @param {{said?: string, routing?: string, width?: number, audiences?: object}} options `said` is a guest's message in the room.
  */
-async function enter(t, { said, routing = "locus", width = 1000 } = {}) {
+async function enter(t, { said, routing = "locus", width = 1000, audiences } = {}) {
   const model = await startModel(t);
   const host = await startHost(t, model.url, (recipe) => {
+    recipe.audiences = audiences;
     recipe.modules = { webui: { port: 0 } };
     Object.assign(recipe.agent, { proseRouting: routing, speculativeChannelChunks: true, speculativePlainSpeech: false });
     if (said) recipe.mcpServers.room.args.push("--message", said);
@@ -123,6 +124,31 @@ test("markup from a channel, the operator or the model stays text, and a bounce 
   await page.locator("#draft-list").getByText(markup).waitFor();
   assert.equal(await page.locator("img, b").count(), 0);
   await picture("drafts");
+});
+
+test("the page says who hears the operator, each turn and each draft", async (t) => {
+  for (const { audiences, note, heardBy } of [
+    { audiences: undefined, note: "is shared with all of its conversations", heardBy: "· shared ·" },
+    { audiences: { staff: ["operator"] }, note: "stays in the private audience named:staff", heardBy: "private to named:staff" },
+  ]) {
+    const { model, page, ask, view, picture } = await enter(t, { audiences, routing: "hybrid" });
+    await page.locator("#chat").getByText(note).waitFor();
+    (await ask("Hello?")).write(">>>nowhere Hello.").end();
+    (await model.next()).end();
+    await page.locator("#turn-list > :first-child").getByText(heardBy).waitFor();
+    await picture("audience");
+    await view("Drafts (1)");
+    await page.locator("#draft-list").getByText(heardBy).waitFor();
+  }
+});
+
+test("a model that is not answering is named, with the cause", async (t) => {
+  const { model, page, type, view } = await enter(t);
+  model.refuse("the key was revoked");
+  await type("Hello?");
+  await page.getByRole("status").getByText("is not answering.").waitFor();
+  await view("Servers");
+  await page.locator("#agent-list").getByText(/is not answering: .*the key was revoked.*The next try is at \d/).waitFor();
 });
 
 test("the page comes back by itself after a restart, and keeps a line that it could not send", async (t) => {

@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agent_core::Writing;
+use agent_core::{Audience, Writing};
 use anyhow::{Context, Result, bail};
 use axum::http::{HeaderMap, header::AUTHORIZATION};
 use jsonrpsee::client_transport::ws::WsTransportClientBuilder;
 use jsonrpsee::core::client::{Client, ClientBuilder, ClientT, Error, Subscription, SubscriptionClientT};
 use jsonrpsee::rpc_params;
+use serde::Deserialize;
 use tokio::sync::mpsc;
 
+use super::commands::who_hears_the_operator;
 use super::console::api::LARGEST_ANSWER;
 use super::console::chat::Event;
 use super::console::door;
@@ -25,6 +27,19 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub struct Attachment {
     client: Client,
     chat: Subscription<Event>,
+}
+
+/// The part of the host's status that the terminal shows unasked.
+#[derive(Deserialize)]
+struct Status {
+    agents: Vec<AgentStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AgentStatus {
+    name: String,
+    operator_audience: Audience,
 }
 
 impl Attachment {
@@ -42,6 +57,10 @@ impl Attachment {
 
     /// Sends each line and shows the replies, until the last line has been answered.
     pub async fn converse(self, terminal: &Terminal, lines: mpsc::Receiver<String>) -> Result<()> {
+        let status: Status = self.client.request("status", rpc_params![]).await.ok().context(GONE)?;
+        if let Some(primary) = status.agents.first() {
+            tracing::info!("{}", who_hears_the_operator(&primary.name, &primary.operator_audience));
+        }
         let mark = random_token()?;
         tokio::try_join!(enter(&self.client, lines, terminal, &mark), show(self.chat, terminal, &mark))?;
         Ok(())

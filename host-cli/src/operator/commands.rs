@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use agent_core::model::ModelTrouble;
 use agent_core::store::MessageId;
-use agent_core::{AgentStatus, Handle, Post, Status};
+use agent_core::{AgentStatus, Audience, Handle, Post, Status};
 use anyhow::{Result, bail, ensure};
 
 const HELP: &str = "\
@@ -90,6 +90,7 @@ fn describe(status: &Status) -> String {
     let mut text = String::from(if status.is_paused { "The host is paused." } else { "The host is running." });
     for agent in &status.agents {
         let _ = write!(text, "\nagent {} ({}): {}", agent.name, agent.model, activity(agent));
+        let _ = write!(text, "\n  {}", who_hears_the_operator(&agent.name, &agent.operator_audience));
         for ModelTrouble { model, cause, next_try } in &agent.activity.trouble {
             let _ = write!(text, "\n  {model} is not answering: {cause}. The next try is at {next_try:.0}.");
         }
@@ -99,6 +100,14 @@ fn describe(status: &Status) -> String {
         let _ = write!(text, "\nserver {}: {state}, tools: {}", server.id, server.tools);
     }
     text
+}
+
+/// A terminal feels private, so the operator is told who may come to read what they type.
+pub fn who_hears_the_operator(agent: &str, audience: &Audience) -> String {
+    match audience {
+        Audience::Shared => format!("What you say to {agent} is shared with all of its conversations."),
+        Audience::Private(name) => format!("What you say to {agent} stays in the private audience {name}."),
+    }
 }
 
 fn activity(AgentStatus { activity, .. }: &AgentStatus) -> String {

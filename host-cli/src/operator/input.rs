@@ -6,13 +6,16 @@ use agent_core::{Handle, HostError};
 use anyhow::Result;
 use tokio::sync::mpsc;
 
-use super::commands::{Entered, Operator};
+use super::commands::{Entered, Operator, who_hears_the_operator};
 use super::terminal::{self, Terminal};
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
 
 /// Acts on each line, and after the last waits for the turns to finish.
 pub async fn converse(host: Handle, terminal: &Terminal, mut lines: mpsc::Receiver<String>) {
+    if let Some(primary) = host.status().agents.first() {
+        tracing::info!("{}", who_hears_the_operator(&primary.name, &primary.operator_audience));
+    }
     let operator = Operator { host, module: terminal::NAME };
     while let Some(line) = lines.recv().await {
         match enter_once_stored(&operator, &line).await {

@@ -1,5 +1,6 @@
 //! Drives the built binary through pipes, as a script would.
 
+mod audiences;
 mod check;
 mod children;
 mod commands;

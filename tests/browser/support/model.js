@@ -9,11 +9,19 @@ import { until } from "./until.js";
 export async function startModel(t) {
   /** @type {Turn[]} */
   const waiting = [];
-  const server = createServer(async (request, response) => waiting.push(new Turn(await json(request), response)));
+  /** @type {string | undefined} */
+  let refusal;
+  const server = createServer(async (request, response) => {
+    const body = await json(request);
+    if (refusal) response.writeHead(401).end(JSON.stringify({ error: { type: "authentication_error", message: refusal } }));
+    else waiting.push(new Turn(body, response));
+  });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-  return { url: `http://127.0.0.1:${port}`, next: () => until(() => waiting.shift()) };
+  /** Refuses every later request. @param {string} message */
+  const refuse = (message) => void (refusal = message);
+  return { url: `http://127.0.0.1:${port}`, next: () => until(() => waiting.shift()), refuse };
 }
 
 let calls = 0;

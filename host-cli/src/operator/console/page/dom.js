@@ -18,6 +18,9 @@ export const tag = (text, tone = "") => element("span", `tag ${tone}`, text);
 /** A small line of facts. @param {(string | null | undefined | false | 0)[]} parts */
 export const facts = (...parts) => element("small", "", parts.filter(Boolean).join(" · "));
 
+/** Who may hear some words. @param {string} audience */
+export const heardBy = (audience) => (audience === "shared" ? "shared" : `private to ${audience}`);
+
 /** One of the API's names, as words. @param {string} name */
 export const plain = (name) => name.replaceAll(/[_-]/g, " ");
 

@@ -1,8 +1,8 @@
 // Joins the page to the host.
 
 import * as chat from "./chat.js";
-import { find } from "./dom.js";
-import { activity, Channels, showDrafts, showServers } from "./panels.js";
+import { fill, find } from "./dom.js";
+import { activity, Channels, showDrafts, showServers, whoHearsTheOperator } from "./panels.js";
 import { Rpc } from "./rpc.js";
 import { addNewer, addOlder } from "./turns.js";
 
@@ -107,7 +107,9 @@ async function refresh() {
 function showStatus(status) {
   const { isPaused, agents, servers } = status;
   const down = servers.filter(({ isConnected }) => !isConnected).map(({ id }) => `${id} is not connected.`);
-  announce([isPaused ? "Paused." : "", `${agents[0].name} is ${activity(agents[0])}.`, ...down].join(" ").trim());
+  const failing = new Set(agents.flatMap(({ trouble }) => trouble.map(({ model }) => `${model} is not answering.`)));
+  announce([isPaused ? "Paused." : "", `${agents[0].name} is ${activity(agents[0])}.`, ...failing, ...down].join(" ").trim());
+  fill("#audience", [new Text(whoHearsTheOperator(agents[0]))]);
   stop.disabled = !agents.some(({ turn }) => turn);
   Object.assign(pause, { disabled: false, textContent: isPaused ? "Resume" : "Pause" });
   pause.onclick = () => enter(isPaused ? "/resume" : "/pause");

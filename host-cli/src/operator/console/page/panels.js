@@ -1,13 +1,14 @@
 // Agents, servers, channels and drafts.
 
-import { element, facts, fill, find, plain, tag } from "./dom.js";
+import { element, facts, fill, find, heardBy, plain, tag } from "./dom.js";
 
 /**
  * @typedef {{server: string, channel: string}} ChannelId
  * @typedef {ChannelId & {label: string, direction: string | null, desired: string, isOpen: boolean}} Channel
- * @typedef {{agent: string, id: string, text: string, reason: string, state: string, destination: ChannelId | null}} Draft
+ * @typedef {{agent: string, audience: string, id: string, text: string, reason: string, state: string, destination: ChannelId | null}} Draft
  * @typedef {{id: string, isConnected: boolean, tools: number, granted: string[]}} Server
- * @typedef {{name: string, model: string, routing: string, turn: string | null, asleepUntil: string | null, waiting: number, parked: number, openDrafts: number}} Agent
+ * @typedef {{model: string, cause: string, nextTry: string}} Trouble
+ * @typedef {{name: string, model: string, routing: string, turn: string | null, asleepUntil: string | null, waiting: number, parked: number, openDrafts: number, operatorAudience: string, trouble: Trouble[]}} Agent
  * @typedef {{isPaused: boolean, agents: Agent[], servers: Server[]}} Status
  */
 
@@ -20,12 +21,19 @@ export function activity({ turn, asleepUntil, parked }) {
   return turn ? "in a turn" : asleepUntil ? "asleep" : parked ? "stuck" : "idle";
 }
 
+/** @param {Agent} agent */
+export function whoHearsTheOperator({ name, operatorAudience }) {
+  return operatorAudience === "shared"
+    ? `What you say to ${name} is shared with all of its conversations.`
+    : `What you say to ${name} stays in the private audience ${operatorAudience}.`;
+}
+
 /** @param {Status} status */
 export function showServers({ agents, servers }) {
   fill("#agent-list", agents.slice(0, MOST_CARDS).map((agent) => {
-    const { name, model, routing, waiting, parked } = agent;
+    const { name, model, routing, waiting, parked, trouble } = agent;
     const about = facts("agent", model, `${routing} routing`, waiting && `${waiting} waiting`, parked && `${parked} parked`);
-    return card(name, [tag(activity(agent), parked ? "bad" : "")], about);
+    return card(name, [tag(activity(agent), parked ? "bad" : "")], about, ...trouble.map(notAnswering));
   }));
   fill("#server-list", servers.map(({ id, isConnected, tools, granted }) => {
     const health = isConnected ? tag("connected", "good") : tag("not connected", "bad");
@@ -37,8 +45,8 @@ export function showServers({ agents, servers }) {
 export async function showDrafts(rpc) {
   /** @type {Draft[]} */
   const drafts = await rpc.call("drafts");
-  fill("#draft-list", drafts.slice(0, MOST_CARDS).map(({ agent, id, text, reason, state, destination }) => {
-    const about = facts(agent, plain(reason), destination && `for ${destination.server}:${destination.channel}`);
+  fill("#draft-list", drafts.slice(0, MOST_CARDS).map(({ agent, audience, id, text, reason, state, destination }) => {
+    const about = facts(agent, heardBy(audience), plain(reason), destination && `for ${destination.server}:${destination.channel}`);
     return card(id, [tag(state, "bad")], element("p", "words", text), about);
   }));
 }
@@ -80,6 +88,11 @@ export class Channels {
     this.#path = path;
     this.#refresh();
   }
+}
+
+/** @param {Trouble} trouble */
+function notAnswering({ model, cause, nextTry }) {
+  return element("p", "error", `${model} is not answering: ${cause}. The next try is at ${new Date(nextTry).toLocaleTimeString()}.`);
 }
 
 /** @param {string} title @param {Node[]} tags @param {Node[]} body */

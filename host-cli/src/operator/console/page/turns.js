@@ -1,7 +1,7 @@
 // Finished turns: when each thing happened, and where each word went.
 
 import { recall } from "./chat.js";
-import { element, facts, find, plain, tag } from "./dom.js";
+import { element, facts, find, heardBy, plain, tag } from "./dom.js";
 
 /**
  * @typedef {object} Speech
@@ -15,6 +15,7 @@ import { element, facts, find, plain, tag } from "./dom.js";
  * @typedef {object} Turn
  * @property {number} number
  * @property {string} agent
+ * @property {string} audience
  * @property {{reason: string, source: {module?: {name: string}}}[]} causes
  * @property {{author: string | null, text: string} | null} prompt
  * @property {Speech[]} speech
@@ -62,7 +63,7 @@ export async function addOlder(rpc) {
 }
 
 /** @param {Turn} turn */
-function card({ number, agent, causes, prompt, speech, tools, receipt, ending, usage, timings }) {
+function card({ number, agent, audience, causes, prompt, speech, tools, receipt, ending, usage, timings }) {
   const title = prompt?.author ? `${prompt.author}: ${prompt.text}` : plain(causes[0].reason);
   const outcomes = new Set(speech.map(outcome));
   if (TROUBLE.includes(ending.how)) outcomes.add(ending.how);
@@ -70,13 +71,14 @@ function card({ number, agent, causes, prompt, speech, tools, receipt, ending, u
   const made = element(
     "details",
     "card",
-    element("summary", "row", element("bdi", "title", title), badge(worst)),
+    element("summary", "row", element("bdi", "title", title), audience !== "shared" && tag("private"), badge(worst)),
     timeline(timings),
     ...speech.map(piece),
     ending.reason && element("p", "error", ending.reason),
     receipt && facts(`Receipt: ${receipt}`),
     facts(
       agent,
+      heardBy(audience),
       new Date(timings.message).toLocaleString(),
       `${usage.input_tokens} tokens in, ${usage.output_tokens} out`,
       [...new Set(tools)].join(", "),
