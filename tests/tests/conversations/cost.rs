@@ -1,10 +1,27 @@
 //! Every conversation reads one shared prefix, and stores no copy of it.
 
-use agent_core::model::{Event, Opaque};
+use agent_core::model::{Conversation, Event, Model, ModelInfo, Opaque, Prompt};
 use agent_core::store::RowId;
 use agent_core::wake::Behavior;
 
 use crate::*;
+
+/// A model whose reasoning is valid whatever comes before it.
+struct Unbound(std::sync::Arc<dyn Model>);
+
+impl Model for Unbound {
+    fn info(&self) -> ModelInfo {
+        self.0.info()
+    }
+
+    fn binds_reasoning(&self) -> bool {
+        false
+    }
+
+    fn open(&self, prompt: &Prompt) -> Box<dyn Conversation> {
+        self.0.open(prompt)
+    }
+}
 
 /// Each entry as JSON, since that is what a provider's cache compares.
 fn entries(request: &Request) -> Vec<Value> {
@@ -108,6 +125,14 @@ async fn reasoning_is_kept_until_what_came_before_it_changes() {
     let known = stage.known_in(ANA).await;
     assert_says(&known, &["<intact>"]);
     assert_omits(&known, "<private>");
+}
+
+#[tokio::test(start_paused = true)]
+async fn reasoning_that_is_bound_to_nothing_always_stays() {
+    let stage = Stage::with(|agent| agent.model = std::sync::Arc::new(Unbound(agent.model.clone()))).await;
+    think_and_say(stage.ask(ANA, "private").await, "<private>").await;
+    stage.ask("ops", "the shared log grows").await.say("Yes.").await;
+    assert_says(&stage.known_in(ANA).await, &["<private>"]);
 }
 
 #[tokio::test(start_paused = true)]
