@@ -52,14 +52,9 @@ impl AudienceRules<'_> {
         self.registry.privacy(id).is_none_or(|privacy| !privacy.is_private && privacy.group.is_none())
     }
 
-    /// For an event that names its channel by the network's own id.
-    pub fn of_bare_id(self, server: &str, bare_id: &str) -> (Audience, Option<ChannelRef>) {
-        let mut channels = self.registry.with_bare_id(server, bare_id);
-        if channels.len() == 1 {
-            return (self.of_channel(&channels[0]), channels.pop());
-        }
-        let unknown = ChannelRef::new(server, bare_id);
-        (self.config.audiences.of_channel(&unknown).unwrap_or_else(|| Audience::of_channel(&unknown)), None)
+    /// For an id that names no one channel of the registry's, so that nothing says who can read it.
+    pub fn of_unknown(self, id: &ChannelRef) -> Audience {
+        self.config.audiences.of_channel(id).unwrap_or_else(|| Audience::of_channel(id))
     }
 
     pub fn of_server(self, server: &str, is_private: bool) -> Audience {

@@ -12,7 +12,7 @@ use super::{Servers, State};
 use crate::spec::AgentConfig;
 use crate::store::StoreError;
 use crate::types::notice::{self, Invitation};
-use crate::types::{Audience, Message, Tag, Trace};
+use crate::types::{Message, Tag, Trace};
 
 /// One server's side of the shared state. Dropping it disconnects the server.
 pub(crate) struct Connected {
@@ -126,21 +126,16 @@ impl Connected {
 
     /// Gives a message its audience, and fills in what is known of its channel.
     pub fn place(&self, message: &mut Message, config: &AgentConfig) -> ChannelFacts {
-        let is_private = message.has(Tag::Private);
-        let mut state = self.servers.state.lock();
         let Some(id) = message.cause.reply_to.as_ref().map(|to| to.channel.clone()) else {
-            place_event(&state, &self.id, message, config);
+            self.place_event(message, config);
             return ChannelFacts::default();
         };
-        if is_private && state.registry.privacy(&id).is_some_and(|privacy| !privacy.is_private) {
-            drop(state);
-            self.servers.update(|state| state.registry.mark_private(&id));
-            state = self.servers.state.lock();
-        }
+        self.note_if_private(message, &id);
+        let state = self.servers.state.lock();
         let registry = &state.registry;
         let Some(channel) = registry.get(&id) else {
             // The registry had no room for it, so nothing says who can read it.
-            message.cause.audience = config.audiences.of_channel(&id).unwrap_or_else(|| Audience::of_channel(&id));
+            message.cause.audience = AudienceRules { registry, config }.of_unknown(&id);
             return ChannelFacts::default();
         };
         message.cause.audience = AudienceRules { registry, config }.of_channel(&id);
@@ -164,6 +159,34 @@ impl Connected {
         }
     }
 
+    /// For an event with no channel to reply in.
+    fn place_event(&self, message: &mut Message, config: &AgentConfig) {
+        let bare_id = bare_id(message);
+        let channel = bare_id.as_ref().and_then(|bare_id| {
+            let mut channels = self.servers.state.lock().registry.with_bare_id(&self.id, bare_id);
+            channels.pop().filter(|_| channels.is_empty())
+        });
+        if let Some(id) = &channel {
+            self.note_if_private(message, id);
+        }
+        let registry = &self.servers.state.lock().registry;
+        let rules = AudienceRules { registry, config };
+        message.cause.audience = match (&channel, bare_id) {
+            (Some(id), _) => rules.of_channel(id),
+            (None, Some(bare_id)) => rules.of_unknown(&ChannelRef::new(self.id.clone(), bare_id)),
+            (None, None) => rules.of_server(&self.id, message.has(Tag::Private)),
+        };
+        message.label = channel.and_then(|id| Some(registry.get(&id)?.descriptor().label.clone()));
+    }
+
+    /// One private message makes its channel private for good.
+    fn note_if_private(&self, message: &Message, id: &ChannelRef) {
+        let is_news = || self.servers.state.lock().registry.privacy(id).is_some_and(|privacy| !privacy.is_private);
+        if message.has(Tag::Private) && is_news() {
+            self.servers.update(|state| state.registry.mark_private(id));
+        }
+    }
+
     /// Ready once all that the host now knows of channels is on disk, such as that one is private.
     pub fn stored(&self) -> impl Future<Output = Result<(), StoreError>> + use<> {
         let stored = self.servers.writer.commit(Vec::new());
@@ -180,23 +203,12 @@ impl Drop for Connected {
     }
 }
 
-/// For an event with no channel to reply in. Discord's edits, deletions and reactions still name one, by its bare id.
-fn place_event(state: &State, server: &str, message: &mut Message, config: &AgentConfig) {
-    let rules = AudienceRules { registry: &state.registry, config };
+/// The channel that an event names though it has none to reply in, as Discord's edits, deletions and reactions do.
+fn bare_id(message: &Message) -> Option<String> {
     let origin = |member: &str| match message.metadata.as_ref()?.get(member)? {
         serde_json::Value::String(id) => Some(id.clone()).filter(|id| !id.is_empty()),
         serde_json::Value::Number(id) => Some(id.to_string()),
         _ => None,
     };
-    let (mut audience, channel) = match origin("mcplChannelId").or_else(|| origin("channelId")) {
-        Some(id) => rules.of_bare_id(server, &id),
-        None => (rules.of_server(server, message.has(Tag::Private)), None),
-    };
-    if let Some(id) = &channel {
-        if message.has(Tag::Private) && !audience.is_private() {
-            audience = config.audiences.of_channel(id).unwrap_or_else(|| Audience::of_channel(id));
-        }
-        message.label = state.registry.get(id).map(|channel| channel.descriptor().label.clone());
-    }
-    message.cause.audience = audience;
+    origin("mcplChannelId").or_else(|| origin("channelId"))
 }

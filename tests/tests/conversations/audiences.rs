@@ -159,6 +159,16 @@ async fn an_untagged_edit_that_wakes_the_agent_is_private_and_its_answer_goes_no
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_private_event_makes_the_channel_of_its_bare_id_private() {
+    let mut stage = with_channels(vec![channel("chat:guild:77")], &[]).await;
+    stage.push(json!({"channelId": "77"}), &["chat:edited", "chat:private"], "between us").await;
+    stage.world.restart().await;
+    stage.push(json!({"channelId": "77"}), &["chat:edited"], SECRET).await;
+    assert_says(&stage.known_in("chat:guild:77").await, &["between us"]);
+    stage.assert_secret(&["chat:guild:77"], &["general"]).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_in_an_open_channel_is_shared() {
     let stage = with_channels(vec![channel("chat:guild:77")], &[]).await;
     stage.push(json!({"channelId": "77"}), &["chat:edited"], "at noon").await;
