@@ -7,7 +7,7 @@ use futures_util::stream::BoxStream;
 use super::branch::Branch;
 use super::encoded::{Encoded, Framing, Showing};
 use super::log::Snapshot;
-use super::{History, LoadedRow, Log, size};
+use super::{History, LoadedRow, Log, size, transcript};
 use crate::model::repair::Repair;
 use crate::model::{Block, Entry, Event, ModelError};
 use crate::store::Write;
@@ -134,6 +134,12 @@ impl View {
     /// Whether a request would be empty, or end with the agent's own words.
     pub fn awaits_input(&self) -> bool {
         self.rows().rfind(|loaded| loaded.row.is_shown()).is_none_or(|loaded| loaded.row.is_response())
+    }
+
+    /// Whether the host has told the agent this line, and the agent has written nothing since.
+    pub fn has_said_since_last_response(&self, line: &str) -> bool {
+        let mut latest = self.rows().rev().map(|loaded| &loaded.row).take_while(|row| !row.is_response());
+        latest.any(|row| row.kind == RowKind::Notice && transcript::text(&row.entry).as_deref() == Some(line))
     }
 
     /// The id and tool of each call in the branch's last response that has no result yet.

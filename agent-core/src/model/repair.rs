@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 
-use super::{Entry, ErrorKind, Model, ModelError, Part, Prompt, edit};
+use super::{Entry, ErrorKind, Event, Model, ModelError, Part, Prompt, Stop, edit};
 
 /// Ends each request that only checks whether a provider takes it.
 pub const CHECK_LINE: &str = "[provider] This is only a check of the connection. Answer with one word.";
@@ -209,5 +209,6 @@ async fn check(model: &dyn Model, prompt: &Prompt, entries: &[Entry]) -> Result<
     let mut conversation = model.open(prompt);
     entries.iter().for_each(|entry| conversation.push(entry));
     conversation.push(&Entry::User(vec![Part::Text(CHECK_LINE.into())]));
-    Ok(conversation.respond().next().await.transpose()?.is_some())
+    let first = conversation.respond().next().await.transpose()?;
+    Ok(!matches!(first, None | Some(Event::Finished { stop: Stop::Refused, .. })))
 }

@@ -29,6 +29,52 @@ impl Request for Asking<'_> {
     type Output = Response;
 
     async fn attempt(&mut self, model: &Arc<dyn Model>) -> Result<Response, Failure> {
+        let response = self.respond(model).await?;
+        // A filter may object with a refusal in place of an error, and then does so in every later turn too.
+        let is_refused_again = response.stop == Stop::Refused
+            && response.is_blank
+            && self.journal.view.has_said_since_last_response(notice::response_refused().as_str());
+        if !is_refused_again {
+            return Ok(response);
+        }
+        let stop = self.journal.outlet.stop.clone();
+        let error = broken(ErrorKind::Rejected, "was stopped as a refusal again");
+        let finding = tokio::select! {
+            biased;
+            () = stop.halted() => return Err(Failure::Halted),
+            finding = self.repair(model, &error) => finding,
+        };
+        if matches!(finding, Finding::Repair(_)) { self.respond(model).await } else { Ok(response) }
+    }
+
+    async fn diagnose(&mut self, model: &Arc<dyn Model>, error: &ModelError) -> Diagnosis {
+        match self.repair(model, error).await {
+            Finding::Down => Diagnosis::Down,
+            Finding::Recovered | Finding::Repair(_) => Diagnosis::Mended,
+        }
+    }
+}
+
+impl Asking<'_> {
+    /// Makes the history fit the budget, and tells the agent what it must know before it writes.
+    pub async fn fit(&mut self, framing: &Framing) -> Result<(), Failure> {
+        let journal = &mut *self.journal;
+        journal.announce();
+        let budget = journal.resources.history.budget(&self.role.permissions, framing);
+        let has_lost_rows = tokio::select! {
+            biased;
+            has_lost_rows = journal.view.fit(&self.role.summariser, budget) => has_lost_rows,
+            () = journal.outlet.stop.halted() => return Err(Failure::Halted),
+        };
+        if has_lost_rows {
+            journal.forget_told();
+            self.reading.give_context_again(journal);
+            journal.announce();
+        }
+        Ok(())
+    }
+
+    async fn respond(&mut self, model: &Arc<dyn Model>) -> Result<Response, Failure> {
         let framing = self.toolset.framing.for_model(model);
         self.journal.flush_notices();
         self.fit(&framing).await?;
@@ -59,7 +105,8 @@ impl Request for Asking<'_> {
         }
     }
 
-    async fn diagnose(&mut self, model: &Arc<dyn Model>, error: &ModelError) -> Diagnosis {
+    /// Looks for what the provider objects to, and leaves that out from now on.
+    async fn repair(&mut self, model: &Arc<dyn Model>, error: &ModelError) -> Finding {
         let framing = self.toolset.framing.for_model(model);
         let entries = self.journal.view.entries(&framing);
         let spending = &self.journal.resources.attention.spending;
@@ -74,39 +121,16 @@ impl Request for Asking<'_> {
             tokens_of: size::of_entry,
             on_billed,
         };
-        let repair = match ladder.climb().await {
-            Finding::Down => return Diagnosis::Down,
-            Finding::Recovered => return Diagnosis::Mended,
-            Finding::Repair(repair) => repair,
-        };
-        let withheld = self.journal.view.repair(&repair, &entries, &framing);
+        let finding = ladder.climb().await;
+        let Finding::Repair(repair) = &finding else { return finding };
+        let withheld = self.journal.view.repair(repair, &entries, &framing);
         self.reading.withheld.extend(withheld.into_iter().filter(|id| self.journal.state.wakes.contains(id)));
-        let change = in_words(&repair);
+        let change = in_words(repair);
         tracing::warn!(agent = %self.role.permissions.name(), model = %model.info().id, error = ?error.message,
             "the provider refused the history, so the host {change}");
         self.journal.notify(notice::request_repaired(&change));
         self.journal.has_effects = true;
-        Diagnosis::Mended
-    }
-}
-
-impl Asking<'_> {
-    /// Makes the history fit the budget, and tells the agent what it must know before it writes.
-    pub async fn fit(&mut self, framing: &Framing) -> Result<(), Failure> {
-        let journal = &mut *self.journal;
-        journal.announce();
-        let budget = journal.resources.history.budget(&self.role.permissions, framing);
-        let has_lost_rows = tokio::select! {
-            biased;
-            has_lost_rows = journal.view.fit(&self.role.summariser, budget) => has_lost_rows,
-            () = journal.outlet.stop.halted() => return Err(Failure::Halted),
-        };
-        if has_lost_rows {
-            journal.forget_told();
-            self.reading.give_context_again(journal);
-            journal.announce();
-        }
-        Ok(())
+        finding
     }
 
     async fn stream(

@@ -34,6 +34,8 @@ pub enum Answer {
     Reply,
     ReasonedReply,
     Refusal(ModelError),
+    /// A response that is stopped as a refusal before any word.
+    Filtered,
     /// Nothing for five minutes, and then an error.
     Hang,
     Panic,
@@ -161,6 +163,9 @@ impl Conversation for Open {
             Answer::Reply => stream::iter([text, end].map(Ok)).boxed(),
             Answer::ReasonedReply => stream::iter([reasoning, text, end].map(Ok)).boxed(),
             Answer::Refusal(error) => stream::iter([Err(error)]).boxed(),
+            Answer::Filtered => {
+                stream::iter([Ok(Event::Finished { stop: Stop::Refused, usage: Usage::default() })]).boxed()
+            }
             Answer::Hang => Box::pin(stream::once(async {
                 tokio::time::sleep(Duration::from_secs(300)).await;
                 Err(ModelError { kind: ErrorKind::Transient, message: CAUSE.into(), retry_after: None })

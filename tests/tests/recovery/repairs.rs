@@ -91,6 +91,18 @@ async fn a_filtered_message_is_withheld_for_good_and_its_author_gets_a_sign() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_has_every_response_stopped_as_a_refusal_silences_only_its_own_turn() {
+    let (mut world, chat, provider) = stage().await;
+    provider.follow(|asked| if asked.holds("rhubarb") { Answer::Filtered } else { Answer::Reply });
+    let filtered = ask(&chat, "general", "about rhubarb").await;
+    assert_eq!(signs(&chat, &filtered), ["failed"]);
+    world.restart().await;
+    ask(&chat, "random", "about apples").await;
+    assert_eq!(chat.posts(), ["random: From first."]);
+    assert_says(&assert_mended(&chat, &provider).await.text(), &["not shown", "about apples"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn old_messages_that_a_new_filter_objects_to_are_found_among_many_in_few_checks() {
     let (_world, chat, provider) = stage().await;
     for at in 0..60 {
