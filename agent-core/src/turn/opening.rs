@@ -233,5 +233,6 @@ impl Setting {
 
 /// Whose yes counts for a turn that this message opens. A bot's does not.
 fn opener(message: &Message) -> Option<Author> {
-    message.author.clone().filter(|author| !message.is_from_bot() && !(author.id.is_empty() && author.name.is_empty()))
+    let is_known = |author: &Author| !author.id.is_empty() || !author.name.is_empty();
+    message.author.clone().filter(|author| is_known(author) && !message.is_from_bot())
 }
