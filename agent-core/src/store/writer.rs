@@ -41,6 +41,14 @@ struct Pending {
     given_up: Option<Batch>,
     batches_made: u64,
     is_writing: bool,
+    /// The host ended during a write, so nothing more can be stored.
+    is_abandoned: bool,
+}
+
+/// The task that writes. If the host ends it, or never starts it, those who wait are told.
+struct WriteTask {
+    session: Arc<Session>,
+    has_finished: bool,
 }
 
 impl Writer {
@@ -59,7 +67,9 @@ impl Writer {
         let (waiter, result) = oneshot::channel();
         let mut pending = self.0.pending.lock();
         pending.writes.extend(writes);
-        if pending.is_writing {
+        if pending.is_abandoned {
+            drop(waiter);
+        } else if pending.is_writing {
             pending.waiters.push(waiter);
             self.0.has_more.notify_waiters();
         } else if pending.writes.is_empty() && pending.given_up.is_none() {
@@ -67,7 +77,8 @@ impl Writer {
         } else {
             pending.waiters.push(waiter);
             pending.is_writing = true;
-            self.0.runtime.spawn(self.0.clone().write_all());
+            drop(pending);
+            self.0.runtime.spawn(WriteTask { session: self.0.clone(), has_finished: false }.run());
         }
         async { result.await.unwrap_or_else(|_| Err(StoreError::Unavailable("the host has stopped".into()))) }
     }
@@ -85,8 +96,25 @@ impl Writer {
     }
 }
 
+impl WriteTask {
+    async fn run(mut self) {
+        self.session.write_all().await;
+        self.has_finished = true;
+    }
+}
+
+impl Drop for WriteTask {
+    fn drop(&mut self) {
+        if !self.has_finished {
+            let mut pending = self.session.pending.lock();
+            pending.is_abandoned = true;
+            pending.waiters.clear();
+        }
+    }
+}
+
 impl Session {
-    async fn write_all(self: Arc<Self>) {
+    async fn write_all(&self) {
         while let Some((batch, mut waiters)) = self.next_batch() {
             while let Err(error) = self.attempt(batch.clone()).await {
                 let has_more = self.has_more.notified();

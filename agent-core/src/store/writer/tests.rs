@@ -148,3 +148,13 @@ async fn a_batch_whose_outcome_was_unknown_at_a_stop_is_still_applied_once() {
     writer.commit(add("b")).await.unwrap();
     assert_eq!(stored(&writer).await, ["a", "b"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn nobody_waits_for_ever_on_a_host_that_has_ended() {
+    let (writer, _, runtime) = start([]);
+    let under_way = writer.commit(add("a"));
+    runtime.take_tasks().shutdown().await;
+    for commit in [under_way, writer.commit(add("b")), writer.commit(Vec::new())] {
+        assert!(tokio::time::timeout(RETRY_AFTER, commit).await.expect("it still waits").is_err());
+    }
+}
