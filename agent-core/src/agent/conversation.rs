@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Agent;
 use super::conversations::{ConversationHandle, Report};
-use super::signs::{Sign, Signs};
+use super::signs::{self, Sign, Signs};
 use super::unfinished::UnfinishedTurn;
 use crate::attention::{Circumstances, Event, Next, Queue, Scheduler, Sleep, Waiting};
 use crate::model::Probe;
@@ -34,6 +34,8 @@ pub(super) struct Conversation {
     /// The state as the store has it, if that is known.
     stored: Option<ConversationState>,
     unfinished: Option<UnfinishedTurn>,
+    /// Messages that turns have closed with no answer, and whose signs wait for their channels.
+    unanswered: Vec<(MessageId, Message)>,
     /// Its own sleep, if it is private.
     sleep: Option<Sleep>,
     /// How many of the operator's orders to try stuck wakes again it has carried out.
@@ -86,6 +88,7 @@ impl Conversation {
         if let Some(UnfinishedTurn { turn, .. }) = &unfinished {
             state.unended_turns.retain(|wake, _| !turn.state.wakes.contains(wake));
         }
+        let unanswered = if is_left_over { signs::load_unanswered(&agent, &id).await? } else { Vec::new() };
         let own = match id.venue {
             Venue::Background => background.clone(),
             _ => Arc::new(Mutex::new(Queue::new(id.clone(), 0, is_left_over))),
@@ -100,7 +103,7 @@ impl Conversation {
         let sleep = state.rest.map(|rest| Sleep::new(rest, &resources.runtime.clock));
         let releases = handle.requests.borrow().releases;
         let inbox = Inbox { own, background, shared_background };
-        Ok(Self { agent, id, handle, inbox, state, stored, unfinished, sleep, releases, has_probed: false })
+        Ok(Self { agent, id, handle, inbox, state, stored, unfinished, unanswered, sleep, releases, has_probed: false })
     }
 
     async fn serve(mut self) {
@@ -126,6 +129,7 @@ impl Conversation {
             };
             let has_work = idle.deadline.is_some()
                 || self.unfinished.is_some()
+                || !self.unanswered.is_empty()
                 || self.with_scheduler(|scheduler, _| scheduler.all().any(Waiting::wakes));
             if !has_work && self.agent.conversations.unload(&self.id, seen.notifications) {
                 return;
@@ -250,6 +254,8 @@ impl Conversation {
             }
             self.state = state;
         }
+        self.unanswered.extend(unanswered);
+        self.show_unanswered();
         // Not left until it is idle: one probe may follow another, and parked wakes may make way for newer ones.
         let owed = |is_owed: &dyn Fn(&Scheduler, &Waiting) -> bool| {
             self.with_scheduler(|queue, _| {
@@ -258,8 +264,7 @@ impl Conversation {
             })
         };
         let delayed = owed(&|queue, waiting| self.has_probed && queue.is_due(waiting, Instant::now()));
-        let mut failed = [unanswered, owed(&|_, waiting| waiting.is_parked())].concat();
-        failed.sort_by_key(|(id, _)| *id);
+        let failed = owed(&|queue, waiting| queue.is_stuck(waiting));
         for (sign, messages) in [(Sign::Delayed, delayed), (Sign::Failed, failed)] {
             self.signs().show(sign, messages.iter().map(|(id, message)| (*id, message)));
         }
@@ -311,6 +316,9 @@ impl Conversation {
             let channel = waiting.opened_by.origin().reply_to.as_ref().map(|to| &to.channel);
             channels.extend(channel.filter(|channel| self.agent.resources.servers.is_away(channel)).cloned());
         }
+        self.show_unanswered();
+        let unshown = self.unanswered.iter().filter_map(|(_, message)| message.cause.reply_to.as_ref());
+        channels.extend(unshown.map(|to| to.channel.clone()));
         channels.dedup();
 
         let mut deadlines = vec![deadline, gives_up_at];
@@ -400,6 +408,11 @@ impl Conversation {
             stop,
             probe,
         }
+    }
+
+    fn show_unanswered(&mut self) {
+        let unanswered = std::mem::take(&mut self.unanswered);
+        self.unanswered = self.signs().show_unanswered(unanswered);
     }
 
     fn signs(&mut self) -> Signs<'_> {

@@ -21,7 +21,7 @@ pub(super) struct Conversations {
 #[derive(Default)]
 struct Loaded {
     handles: BTreeMap<ConversationId, Arc<ConversationHandle>>,
-    /// Those with a turn or a stream that the last run left unfinished.
+    /// Those with a turn, a stream or a sign that the last run left unfinished.
     unfinished: BTreeSet<ConversationId>,
     /// That of the turn which began last.
     latest: Option<ConversationId>,

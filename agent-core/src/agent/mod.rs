@@ -10,7 +10,7 @@ mod intake;
 mod signs;
 mod unfinished;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
@@ -30,7 +30,7 @@ use crate::history::{History, Summariser};
 use crate::model::{Endpoints, ModelTrouble, Models};
 use crate::servers::Servers;
 use crate::spec::{AgentConfig, Permissions};
-use crate::store::format::{self, Missed, OpenStream, Rest, TurnState};
+use crate::store::format::{self, Missed, OpenStream, Rest, TurnState, Unanswered};
 use crate::store::{Store, StoreError, Writer};
 use crate::turn::{Memory, Resources, Role};
 use crate::types::{Audience, ConversationId, Message, Runtime, Source, Standing, Venue};
@@ -92,16 +92,18 @@ impl Agent {
     ) -> Result<Arc<Self>, StoreError> {
         let Surroundings { runtime, servers, modules, endpoints, .. } = surroundings.clone();
         let writer = Writer::new(store.clone(), runtime.clone());
-        let (history, memory, rest, missed, turns, streams) = tokio::try_join!(
+        let (history, memory, rest, missed, turns, streams, unanswered) = tokio::try_join!(
             History::load(key.clone(), writer.clone(), runtime.clone()),
             Memory::load(key.clone(), &*store),
             format::load::<Rest>(&*store, &key, &()),
             format::load::<Missed>(&*store, &key, &Audience::Shared),
             format::load_all::<TurnState>(&*store, &key),
             format::load_all::<OpenStream>(&*store, &key),
+            format::load_all::<Unanswered>(&*store, &key),
         )?;
-        let unfinished =
-            turns.into_iter().map(|(id, _)| id).chain(streams.into_iter().map(|((id, _), _)| id)).collect();
+        let mut unfinished: BTreeSet<_> = turns.into_iter().map(|(id, _)| id).collect();
+        unfinished.extend(streams.into_iter().map(|((id, _), _)| id));
+        unfinished.extend(unanswered.into_iter().map(|((id, _), _)| id));
 
         let config = Arc::new(permissions.config().clone());
         let choices = [config.model.clone()].into_iter().chain(config.fallbacks.iter().cloned());

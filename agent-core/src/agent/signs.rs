@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use super::Agent;
 use crate::servers::gate::{Manner, Outlet, Post, Speaker};
-use crate::store::format::ConversationState;
+use crate::store::StoreError;
+use crate::store::format::{self, ConversationState, Unanswered};
 use crate::types::{ConversationId, Destination, Message, MessageId, StopSignal, Stopwatch, Timings, Wait, notice};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,16 +61,14 @@ impl Signs<'_> {
     /// Acknowledges each of the messages once. Where a server takes no acknowledgements, it posts one line instead.
     pub fn show<'m>(&mut self, sign: Sign, messages: impl Iterator<Item = (MessageId, &'m Message)>) {
         let servers = &self.agent.resources.servers;
-        let shown_through =
-            if sign == Sign::Delayed { &mut self.state.delayed_through } else { &mut self.state.failed_through };
+        let shown = if sign == Sign::Delayed { &mut self.state.shown_delayed } else { &mut self.state.shown_failed };
         let mut to_acknowledge = Vec::new();
         let mut to_post = Vec::<Destination>::new();
         for (id, message) in messages.filter(|(_, message)| message.calls_for_answer()) {
-            let Some(to) = message.cause.reply_to.clone().filter(|_| id > *shown_through) else { continue };
-            if servers.is_away(&to.channel) {
-                break;
+            let Some(to) = message.cause.reply_to.clone() else { continue };
+            if servers.is_away(&to.channel) || !shown.insert(id) {
+                continue;
             }
-            *shown_through = id;
             match message.external_id.clone().filter(|_| servers.takes_acknowledgements(&to.channel)) {
                 Some(external_id) => to_acknowledge.push((to, external_id)),
                 // Two bots that both fail would answer each other's line for ever.
@@ -88,6 +87,20 @@ impl Signs<'_> {
             let sending = send(self.agent.clone(), self.conversation.clone(), sign, to_acknowledge, to_post);
             self.agent.resources.runtime.spawn(sending);
         }
+    }
+
+    /// Shows the sign of each message that a turn has closed with no answer. Gives those whose channel is away.
+    pub fn show_unanswered(&mut self, messages: Vec<(MessageId, Message)>) -> Vec<(MessageId, Message)> {
+        let resources = &self.agent.resources;
+        let (away, here): (Vec<_>, Vec<_>) = messages.into_iter().partition(|(_, message)| {
+            message.cause.reply_to.as_ref().is_some_and(|to| resources.servers.is_away(&to.channel))
+        });
+        self.show(Sign::Failed, here.iter().map(|(id, message)| (*id, message)));
+        self.state.shown_failed.retain(|shown| here.iter().all(|(id, _)| id != shown));
+        let storage = &resources.storage;
+        let forget = |(id, _)| format::put::<Unanswered>(&storage.agent, &(self.conversation.clone(), id), None);
+        storage.writer.queue(here.into_iter().map(forget).collect());
+        away
     }
 }
 
@@ -145,6 +158,18 @@ async fn send(
     for to in to_post {
         let _ = post_line(&agent, &outlet, &to, sign.line()).await;
     }
+}
+
+/// The messages whose signs the last run of the host could not show.
+pub(super) async fn load_unanswered(
+    agent: &Agent,
+    conversation: &ConversationId,
+) -> Result<Vec<(MessageId, Message)>, StoreError> {
+    let prefix = format::prefix_under::<Unanswered>(conversation);
+    let stored = format::load_by_prefix::<Unanswered>(&*agent.store, &agent.resources.storage.agent, &prefix).await?;
+    let mut messages: Vec<_> = stored.into_iter().map(|((_, id), Unanswered(message))| (id, message)).collect();
+    messages.sort_by_key(|(id, _)| *id);
+    Ok(messages)
 }
 
 /// The line appears under the agent's name, so the agent is told of it.

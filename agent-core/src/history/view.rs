@@ -123,6 +123,11 @@ impl View {
         self.rows().any(|loaded| loaded.row.message() == Some(id) && loaded.row.is_shown())
     }
 
+    /// Whether a note stands in the place of a message, since the provider refuses it.
+    pub fn withholds_message(&self, id: MessageId) -> bool {
+        self.rows().any(|loaded| loaded.row.message() == Some(id) && loaded.row.visibility == Visibility::Withheld)
+    }
+
     /// The digests of what one source's hook gave, newest first.
     pub fn context_from<'a>(&'a self, source: &'a str) -> impl Iterator<Item = &'a str> {
         self.rows().rev().filter(|loaded| loaded.row.is_shown()).filter_map(move |loaded| match &loaded.row.kind {
@@ -189,8 +194,8 @@ impl View {
         self.rows().filter_map(|loaded| Some(showing.show(&loaded.row)?.into_owned())).collect()
     }
 
-    /// Makes a repair of [`entries`](Self::entries) last. Gives the messages that it withholds.
-    pub fn repair(&mut self, repair: &Repair, entries: &[Entry], framing: &Framing) -> Vec<MessageId> {
+    /// Makes a repair of [`entries`](Self::entries) last.
+    pub fn repair(&mut self, repair: &Repair, entries: &[Entry], framing: &Framing) {
         let model = framing.model.info().id;
         let clock = self.history.storage.runtime.clock;
         let mut learned = self.history.learned(&model);
@@ -209,19 +214,16 @@ impl View {
             self.history.learn(model, Learned { until: clock.after(LEARNING_LASTS), ..learned });
         }
 
-        let shown = self.rows().enumerate().filter(|(_, loaded)| loaded.row.is_shown());
+        let shown = self.rows().enumerate().filter(|(_, loaded)| loaded.row.is_shown()).map(|(position, _)| position);
         let mut changes = Vec::new();
-        let mut withheld = Vec::new();
-        for (entry, (position, loaded)) in shown.enumerate() {
+        for (entry, position) in shown.enumerate() {
             if repair.withheld.contains(&entry) {
-                withheld.extend(loaded.row.message());
                 changes.push((position, Visibility::Withheld));
             } else if repair.without_images.contains(&entry) {
                 changes.push((position, Visibility::WithoutImages));
             }
         }
         self.set_visibility(&changes, Vec::new());
-        withheld
     }
 
     /// Changes rows by their position in the view, wherever they are kept. `writes` go with a change to its own log.

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use prose_routing::{Delivery, Ending, Fate, Finished, Form, Opening, Piece, Router, one_line};
 use tokio::time::Instant;
 
-use super::{Broken, Turn, consent};
+use super::{Broken, Journal, Turn, consent};
 use crate::attention::Event;
 use crate::model::Failure;
 use crate::store::Write;
-use crate::store::format::{ConversationState, End, LastTurn, RunningTurn, Told, put, store_turn_record};
+use crate::store::format::{ConversationState, End, LastTurn, RunningTurn, Told, Unanswered, put, store_turn_record};
 use crate::types::{Destination, Follows, Message, MessageId, Reason, RunState, Trace, TurnEnding, TurnRecord, notice};
 
 /// What a turn leaves for its conversation, or for the caller of a run.
@@ -81,7 +81,12 @@ impl Turn {
         if !(is_withdrawn && is_stopped_by_host) {
             writes.push(store_turn_record(&record));
         }
-        writes.extend(RunningTurn::forget(&self.journal.resources.storage.agent, &self.journal.outlet.conversation));
+        let agent = &self.journal.resources.storage.agent;
+        let conversation = &self.journal.outlet.conversation;
+        for (id, message) in &unanswered {
+            writes.push(put(agent, &(conversation.clone(), *id), Some(&Unanswered(message.clone()))));
+        }
+        writes.extend(RunningTurn::forget(agent, conversation));
         let stored = self.journal.commit_with(writes);
         if !self.journal.is_run() && result.is_ok() {
             let toolset = self.role.toolset(&self.journal.resources);
@@ -156,19 +161,17 @@ impl Turn {
         retry_at.map(|(_, at)| at)
     }
 
-    /// A turn that a limit or a refusal cut off before any word has answered nobody.
+    /// The wakes that the model could not be shown, or all if a limit or a refusal cut the turn off before any word.
     fn unanswered(&self, result: &Result<End, Broken>) -> Vec<(MessageId, Message)> {
-        let state = &self.journal.state;
+        let Journal { state, view, .. } = &self.journal;
         let has_spoken = state.routing.ledger().iter().any(|piece| matches!(piece.fate, Fate::Attempted(_)));
-        let ids = if matches!(result, Ok(End::CutOff)) && !has_spoken { &state.wakes } else { &self.reading.withheld };
-        if ids.is_empty() {
-            return Vec::new();
-        }
-        self.reading
-            .own(|waiting| ids.contains(&waiting.id))
-            .into_iter()
-            .map(|waiting| (waiting.id, waiting.message))
-            .collect()
+        let is_mute = matches!(result, Ok(End::CutOff)) && !has_spoken;
+        let unanswered = self.reading.own(|waiting| {
+            state.wakes.contains(&waiting.id)
+                && waiting.message.calls_for_answer()
+                && (is_mute || view.withholds_message(waiting.id))
+        });
+        unanswered.into_iter().map(|waiting| (waiting.id, Message { content: Vec::new(), ..waiting.message })).collect()
     }
 
     fn record(&self, finished: &Finished<Destination>, ending: TurnEnding) -> TurnRecord {
@@ -238,6 +241,8 @@ impl Turn {
         conversation.waits.clear();
         if is_done {
             conversation.apologised_in.clear();
+            conversation.shown_delayed.retain(|id| !state.wakes.contains(id));
+            conversation.shown_failed.retain(|id| !state.wakes.contains(id));
         }
         let last_turn = LastTurn {
             conversation: journal.outlet.conversation.clone(),

@@ -13,7 +13,7 @@ use crate::model::Entry;
 use crate::servers::gate::HookRequest;
 use crate::store::StoreError;
 use crate::store::format::RowKind;
-use crate::types::{Message, MessageId, Reason, Tag, Venue, header, hex_digest, notice, parts, shown, text_of};
+use crate::types::{Message, Reason, Tag, Venue, header, hex_digest, notice, parts, shown, text_of};
 
 pub(super) struct Reading {
     pub inbox: Option<Inbox>,
@@ -21,13 +21,11 @@ pub(super) struct Reading {
     pub retried: Option<Message>,
     /// What the hooks gave this turn.
     context: Vec<(RowKind, Entry)>,
-    /// The wakes that the provider refuses to be shown.
-    pub withheld: Vec<MessageId>,
 }
 
 impl Reading {
     pub fn new(inbox: Option<Inbox>) -> Self {
-        Self { inbox, retried: None, context: Vec::new(), withheld: Vec::new() }
+        Self { inbox, retried: None, context: Vec::new() }
     }
 
     /// The messages of the turn's own queue that pass a test, oldest first.

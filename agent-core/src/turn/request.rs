@@ -123,8 +123,7 @@ impl Asking<'_> {
         };
         let finding = ladder.climb().await;
         let Finding::Repair(repair) = &finding else { return finding };
-        let withheld = self.journal.view.repair(repair, &entries, &framing);
-        self.reading.withheld.extend(withheld.into_iter().filter(|id| self.journal.state.wakes.contains(id)));
+        self.journal.view.repair(repair, &entries, &framing);
         let change = in_words(repair);
         tracing::warn!(agent = %self.role.permissions.name(), model = %model.info().id, error = ?error.message,
             "the provider refused the history, so the host {change}");

@@ -114,3 +114,42 @@ async fn without_the_grant_a_used_up_budget_is_a_line_once_a_day_in_each_channel
     let day = ["ops: From first.".into(), format!("ops: {FAILED}"), format!("general: {FAILED}")];
     assert_eq!(chat.posts(), [day.clone(), day].concat());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_withheld_message_gets_its_sign_though_the_host_restarts_during_its_turn() {
+    let (mut world, chat) = scripted().await;
+    world.model.takes_checks(|entries| !json!(entries).to_string().contains("rhubarb"));
+    let id = ask(&chat, "ops", "about rhubarb").await;
+    world.model.asked().await.fail(ErrorKind::Rejected).await;
+    world.model.asked().await.call(LOOK_UP, json!({})).end().await;
+    let _cut_short = world.model.asked().await;
+    world.restart().await;
+    world.model.asked().await.say("I may not read it.").await;
+    assert_eq!(signs(&chat, &id), ["failed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_waits_for_its_channel_through_a_restart_and_is_shown_once() {
+    let (mut world, chat) = scripted().await;
+    let id = ask(&chat, "ops", "status?").await;
+    chat.disconnect().await;
+    world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
+    assert_eq!(signs(&chat, &id), [""; 0]);
+    for _ in 0..2 {
+        world.restart().await;
+        assert_eq!(signs(&chat, &id), ["failed"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_messages_sign_does_not_stand_for_that_of_one_which_crashes_have_parked() {
+    let (mut world, chat) = scripted().await;
+    let parked = ask(&chat, "ops", "status?").await;
+    let _first = world.model.asked().await;
+    let newer = ask(&chat, "ops", "anyone?").await;
+    world.restart().await;
+    let _second = world.model.asked().await;
+    world.restart().await;
+    world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
+    assert_eq!([signs(&chat, &parked), signs(&chat, &newer)], [["failed"], ["failed"]]);
+}

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Act, Format, OpenStream, Record, Row, TurnState, from_json};
 use crate::store::Body;
-use crate::types::{Audience, ConversationId, Destination, MessageId, OpenedBy, RowId, Wait, encode};
+use crate::types::{Audience, ConversationId, Destination, Message, MessageId, OpenedBy, RowId, Wait, encode};
 
 /// Stores each type as its JSON, under a prefix and a type of key.
 macro_rules! records {
@@ -55,6 +55,7 @@ records! {
     Draft<Destination> => "draft:" (Audience, String);
     ConversationState => "conversation:" ConversationId;
     Question => "question:" ConversationId;
+    Unanswered => "unanswered:" (ConversationId, MessageId);
 }
 
 // A running turn's.
@@ -69,6 +70,10 @@ impl Record for Row {
     const PREFIX: &str = "turn-row:";
     type Key = (ConversationId, String);
 }
+
+/// A message that a turn has closed with no answer, until its sign is shown. Its content is left out.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unanswered(pub Message);
 
 /// The key that owns the history and state behind an agent's name, once that agent has been replaced.
 #[derive(Serialize, Deserialize)]
@@ -160,10 +165,10 @@ pub(crate) struct ConversationState {
     pub rest: Option<Rest>,
     /// The tools and destinations to which somebody here has said `always`.
     pub always_allowed: BTreeSet<String>,
-    /// The newest message whose author has been shown that the answer is late.
-    pub delayed_through: MessageId,
-    /// The newest message whose author has been shown that no answer is coming.
-    pub failed_through: MessageId,
+    /// The waiting messages whose authors have been shown that the answer is late.
+    pub shown_delayed: BTreeSet<MessageId>,
+    /// Those whose authors have been shown that no answer is coming.
+    pub shown_failed: BTreeSet<MessageId>,
     /// The channels in which the host has posted that it cannot answer, since the last turn that ended well.
     pub apologised_in: BTreeSet<ChannelRef>,
     /// What the scheduler last explained, for whoever reads the store.
