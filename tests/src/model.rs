@@ -91,12 +91,22 @@ impl TestModel {
     /// The oldest request for a summary that the test has not taken.
     pub async fn summarising(&self) -> Option<Summarising> {
         settle().await;
-        self.0.summaries.lock().pop_front()
+        self.take_summary()
     }
 
     pub async fn try_asked(&self) -> Option<Responding> {
         settle().await;
+        self.take_request()
+    }
+
+    /// As [`try_asked`](Self::try_asked), without letting the host run first.
+    pub fn take_request(&self) -> Option<Responding> {
         self.0.unanswered.lock().pop_front().inspect(|responding| responding.request.check())
+    }
+
+    /// As [`summarising`](Self::summarising), without letting the host run first.
+    pub fn take_summary(&self) -> Option<Summarising> {
+        self.0.summaries.lock().pop_front()
     }
 }
 

@@ -80,3 +80,9 @@ impl Store for TestStore {
         self.contents.state(owner, prefix)
     }
 }
+
+impl Inspect for TestStore {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>, StoreError> {
+        self.contents.snapshot()
+    }
+}
