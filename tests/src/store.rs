@@ -4,12 +4,15 @@ use std::future::ready;
 use std::sync::Arc;
 
 use agent_core::store::*;
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 #[derive(Clone, Default)]
 pub struct TestStore {
     contents: MemoryStore,
-    disk: watch::Sender<Disk>,
+    disk: Arc<Mutex<Disk>>,
+    /// Unlike a `watch`, it wakes writers in the same order in every run.
+    disk_changed: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -26,18 +29,25 @@ pub enum Disk {
 
 impl TestStore {
     pub async fn set(&self, disk: Disk) {
-        self.disk.send_replace(disk);
+        *self.disk.lock() = disk;
+        if disk != Disk::Stalled {
+            self.disk_changed.notify_waiters();
+        }
         crate::settle().await;
     }
 
     fn write<T: Send + 'static>(&self, write: impl FnOnce(&MemoryStore) -> Stored<T>) -> Stored<T> {
-        assert!(*self.disk.borrow() != Disk::Panicking, "a bug in the store");
-        if *self.disk.borrow() == Disk::Full {
+        assert!(*self.disk.lock() != Disk::Panicking, "a bug in the store");
+        if *self.disk.lock() == Disk::Full {
             return Box::pin(ready(Err(StoreError::Unavailable("the disk is full".into()))));
         }
-        let (written, mut disk) = (write(&self.contents), self.disk.subscribe());
+        let written = write(&self.contents);
+        let disk = self.disk.clone();
+        let disk_changed = self.disk_changed.clone();
         Box::pin(async move {
-            let _ = disk.wait_for(|&disk| disk != Disk::Stalled).await;
+            if *disk.lock() == Disk::Stalled {
+                disk_changed.notified().await;
+            }
             written.await
         })
     }

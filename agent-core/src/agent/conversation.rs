@@ -109,16 +109,18 @@ impl Conversation {
     async fn serve(mut self) {
         let resources = self.agent.resources.clone();
         let mut requests = self.handle.requests.subscribe();
-        let mut run_state = resources.runtime.run_state.subscribe();
-        let mut sleep = resources.attention.sleep.subscribe();
-        let mut health = self.agent.role.models.changes();
-        while *run_state.borrow_and_update() != RunState::Stopping {
+        let role = self.agent.role.clone();
+        loop {
+            let run_state_changed = resources.runtime.run_state.changed();
+            let sleep_changed = resources.attention.sleep.changed();
+            let health_changed = role.models.changed();
+            if resources.runtime.is_stopping() {
+                break;
+            }
             let seen = *requests.borrow_and_update();
             if seen.is_retiring {
                 return;
             }
-            sleep.mark_unchanged();
-            health.mark_unchanged();
             let idle = match self.step(seen.releases).await {
                 Ok(true) => continue,
                 Ok(false) => self.prepare_to_wait(),
@@ -141,9 +143,9 @@ impl Conversation {
             tokio::select! {
                 biased;
                 _ = requests.changed() => {}
-                _ = run_state.changed() => {}
-                _ = sleep.changed() => {}
-                _ = health.changed() => {}
+                () = run_state_changed => {}
+                () = sleep_changed => {}
+                () = health_changed => {}
                 () = resources.servers.until_back(&idle.channels), if !idle.channels.is_empty() => {}
                 () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
             }

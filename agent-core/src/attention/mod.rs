@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use channel_registry::ChannelRef;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::bots::BotLoops;
@@ -24,7 +23,7 @@ pub(crate) use self::waiting::Waiting;
 use crate::servers::ChannelFacts;
 use crate::spec::AgentConfig;
 use crate::store::format::Rest;
-use crate::types::{Clock, Decision, Effect, Message, Tag, WakeReason};
+use crate::types::{Clock, Decision, Effect, Message, Tag, WakeReason, Watched};
 
 /// What one agent's wake decisions remember.
 pub(crate) struct Attention {
@@ -33,7 +32,7 @@ pub(crate) struct Attention {
     bots: Mutex<BotLoops>,
     pub spending: Arc<Spending>,
     /// The latest sleep of the whole agent.
-    pub sleep: watch::Sender<Option<Sleep>>,
+    pub sleep: Watched<Option<Sleep>>,
 }
 
 /// A sleep, with its end on the clock that cannot be set back.
@@ -51,7 +50,7 @@ impl Sleep {
 
 impl Attention {
     pub fn new(config: Arc<AgentConfig>, spending: Arc<Spending>, sleep: Option<Sleep>) -> Self {
-        Self { config, counters: Mutex::default(), bots: Mutex::default(), spending, sleep: watch::Sender::new(sleep) }
+        Self { config, counters: Mutex::default(), bots: Mutex::default(), spending, sleep: Watched::new(sleep) }
     }
 
     /// Decides whether and when a server's message wakes the agent. One that does not is read in a later turn.

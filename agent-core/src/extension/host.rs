@@ -113,7 +113,7 @@ impl ModuleHost {
 
     /// Waits until the host is neither paused nor stopping.
     pub async fn running(&self) {
-        let _ = self.runtime.run_state.subscribe().wait_for(|&state| state == RunState::Running).await;
+        self.runtime.run_state.wait_for(|&state| state == RunState::Running).await;
     }
 
     /// The agent that gets a server's messages.

@@ -94,10 +94,13 @@ impl Handle {
     /// While the host is paused, running turns finish and no other starts. Messages are still stored.
     pub fn set_paused(&self, is_paused: bool) {
         let runtime = self.supervisor.runtime();
-        runtime.run_state.send_modify(|state| match state {
-            RunState::Running if is_paused => *state = RunState::Paused(runtime.clock.now()),
-            RunState::Paused(_) if !is_paused => *state = RunState::Running,
-            _ => {}
+        runtime.run_state.update(|state| {
+            *state = match *state {
+                RunState::Running if is_paused => RunState::Paused(runtime.clock.now()),
+                RunState::Paused(_) if !is_paused => RunState::Running,
+                _ => return false,
+            };
+            true
         });
     }
 

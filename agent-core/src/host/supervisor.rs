@@ -163,7 +163,7 @@ impl Supervisor {
     pub async fn stop(&self, bound: Duration) {
         let runtime = self.runtime();
         let began = Instant::now();
-        runtime.run_state.send_replace(RunState::Stopping);
+        runtime.run_state.set(RunState::Stopping);
         let _ = timeout(bound, runtime.tasks_ended()).await;
         // What the agents left of the time goes to servers that are saving their work.
         let close_time = bound.saturating_sub(began.elapsed()).clamp(MIN_CLOSE_TIME, Connection::MAX_CLOSE_TIME);

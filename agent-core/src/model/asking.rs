@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prose_routing::one_line;
-use tokio::sync::watch;
+use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
 use super::endpoint::{Endpoint, Endpoints, InFlight};
-use super::health::{Down, Health, ModelTrouble, Outage, Probe};
+use super::health::{Health, ModelTrouble, Outage, Probe};
 use super::repair::answers_at_all;
 use super::slots::{Slot, Slots};
 use super::{ErrorKind, Model, ModelError};
@@ -136,9 +136,9 @@ impl Models {
         self.health.outage()
     }
 
-    /// Changes whenever [`outage`](Self::outage) may have.
-    pub fn changes(&self) -> watch::Receiver<Vec<Option<Down>>> {
-        self.health.subscribe()
+    /// Ready once [`outage`](Self::outage) may have changed.
+    pub fn changed(&self) -> Notified<'_> {
+        self.health.changed()
     }
 
     /// Lets a turn begin, or with `None` has it wait. While every model is down, only the turn that gets the probe may.

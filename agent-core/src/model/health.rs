@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::futures::Notified;
 use tokio::time::Instant;
+
+use crate::types::Watched;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -24,10 +26,10 @@ pub struct ModelTrouble {
 
 /// By the position of the model. `None` is one that answers.
 #[derive(Clone)]
-pub(super) struct Health(watch::Sender<Vec<Option<Down>>>);
+pub(super) struct Health(Watched<Vec<Option<Down>>>);
 
 #[derive(Clone)]
-pub(crate) struct Down {
+pub(super) struct Down {
     pub(super) cause: String,
     pub(super) probe_at: Instant,
     /// Whether the provider named that time, so that nothing brings it forward.
@@ -52,11 +54,11 @@ pub(crate) struct Probe {
 
 impl Health {
     pub fn new(models: usize) -> Self {
-        Self(watch::Sender::new(vec![None; models]))
+        Self(Watched::new(vec![None; models]))
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Vec<Option<Down>>> {
-        self.0.subscribe()
+    pub fn changed(&self) -> Notified<'_> {
+        self.0.changed()
     }
 
     pub fn down(&self, model: usize) -> Option<Down> {
@@ -79,7 +81,7 @@ impl Health {
     pub fn claim_probe(&self, model: usize) -> Option<Probe> {
         let mut is_claimed = false;
         // Nobody is woken, since this gives them nothing to do.
-        self.0.send_if_modified(|models| {
+        self.0.update(|models| {
             if let Some(down) = models[model].as_mut().filter(|down| down.probe_at <= Instant::now()) {
                 is_claimed = !std::mem::replace(&mut down.is_being_probed, true);
             }
@@ -90,7 +92,7 @@ impl Health {
 
     /// Brings each probe forward, unless the provider named its time.
     pub fn probe_now(&self) {
-        self.0.send_if_modified(|models| {
+        self.0.update(|models| {
             let mut has_changed = false;
             for down in models.iter_mut().flatten().filter(|down| !down.is_time_named) {
                 down.probe_at = Instant::now();
@@ -102,7 +104,7 @@ impl Health {
 
     /// Says whether it had been down.
     pub fn mark_up(&self, model: usize) -> bool {
-        self.0.send_if_modified(|models| models[model].take().is_some())
+        self.0.update(|models| models[model].take().is_some())
     }
 
     /// Gives the wait until the next probe. Only a probe's failure makes that longer.
@@ -117,15 +119,18 @@ impl Health {
             is_being_probed: earlier.is_some_and(|down| down.is_being_probed),
             failures,
         };
-        self.0.send_modify(|models| models[model] = Some(down));
+        self.0.update(|models| {
+            models[model] = Some(down);
+            true
+        });
         wait
     }
 }
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.health.0.send_if_modified(|models| {
-            models[self.model].as_mut().is_some_and(|down| std::mem::take(&mut down.is_being_probed))
-        });
+        self.health
+            .0
+            .update(|models| models[self.model].as_mut().is_some_and(|down| std::mem::take(&mut down.is_being_probed)));
     }
 }

@@ -14,6 +14,7 @@ mod tags;
 mod trace;
 mod usage;
 mod wake;
+mod watched;
 
 pub use self::audience::Audience;
 pub(crate) use self::cause::Standing;
@@ -34,3 +35,4 @@ pub(crate) use self::trace::Logged;
 pub use self::trace::Trace;
 pub use self::usage::Usage;
 pub use self::wake::{Decision, Effect, Wait, WakeReason};
+pub(crate) use self::watched::Watched;

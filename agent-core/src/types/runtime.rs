@@ -12,12 +12,12 @@ use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::{Clock, Trace, encode};
+use super::{Clock, Trace, Watched, encode};
 
 pub(crate) struct Runtime {
     pub clock: Clock,
     pub started: Instant,
-    pub run_state: watch::Sender<RunState>,
+    pub run_state: Watched<RunState>,
     pub traces: broadcast::Sender<Trace>,
     /// `None` once the host has ended.
     tasks: Mutex<Option<JoinSet<()>>>,
@@ -49,7 +49,7 @@ impl Runtime {
         Arc::new(Self {
             clock,
             started: Instant::now(),
-            run_state: watch::Sender::new(RunState::Running),
+            run_state: Watched::new(RunState::Running),
             traces: broadcast::Sender::new(1024),
             tasks: Mutex::new(Some(JoinSet::new())),
         })
@@ -69,7 +69,7 @@ impl Runtime {
     }
 
     pub async fn stopping(&self) {
-        let _ = self.run_state.subscribe().wait_for(|&state| state == RunState::Stopping).await;
+        self.run_state.wait_for(|&state| state == RunState::Stopping).await;
     }
 
     /// Runs a task that an orderly stop waits for.

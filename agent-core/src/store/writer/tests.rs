@@ -133,7 +133,7 @@ async fn a_batch_whose_outcome_is_unknown_is_repeated_and_applied_once() {
 async fn a_stop_ends_the_attempts_and_no_later_commit_succeeds_without_the_batch() {
     let (writer, _, runtime) = start([full(), full()]);
     assert!(writer.commit(add("a")).await.is_err());
-    runtime.run_state.send_replace(RunState::Stopping);
+    runtime.run_state.set(RunState::Stopping);
     runtime.tasks_ended().await;
     assert_eq!(stored(&writer).await, [""; 0]);
     writer.commit(add("b")).await.unwrap();
@@ -143,7 +143,7 @@ async fn a_stop_ends_the_attempts_and_no_later_commit_succeeds_without_the_batch
 #[tokio::test(start_paused = true)]
 async fn a_batch_whose_outcome_was_unknown_at_a_stop_is_still_applied_once() {
     let (writer, _, runtime) = start([StoreError::OutcomeUnknown("the link broke".into())]);
-    runtime.run_state.send_replace(RunState::Stopping);
+    runtime.run_state.set(RunState::Stopping);
     assert!(writer.commit(add("a")).await.is_err());
     writer.commit(add("b")).await.unwrap();
     assert_eq!(stored(&writer).await, ["a", "b"]);

@@ -94,7 +94,7 @@ impl TurnAccess for Calls<'_> {
             journal.conversation.rest = Some(rest);
         } else {
             let resources = &journal.resources;
-            resources.attention.sleep.send_replace(Some(Sleep::new(rest, &resources.runtime.clock)));
+            resources.attention.sleep.set(Some(Sleep::new(rest, &resources.runtime.clock)));
             journal.staged.push(format::put(&resources.storage.agent, &(), Some(&rest)));
         }
         length
