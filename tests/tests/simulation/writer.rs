@@ -111,7 +111,9 @@ impl Writer {
         let news = response.request.news();
         // A message's header ends with the time of day, which differs from run to run.
         let newest: Vec<_> = news.lines().rev().take(5).filter_map(|line| line.split(" at=").next()).collect();
-        known.log.saw(kind, format_args!("{}#{number} {:?}", AGENTS[self.agent], newest.iter().rev().collect::<Vec<_>>()));
+        known
+            .log
+            .saw(kind, format_args!("{}#{number} {:?}", AGENTS[self.agent], newest.iter().rev().collect::<Vec<_>>()));
         let source = if is_run { Source::Run(self.agent) } else { Source::Turn(self.agent) };
         self.open.push(Open { number, response, shown, source, blocks: 0, has_text: false, is_in_publish: false });
     }
