@@ -6,13 +6,33 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// Puts a backslash before each `[` that would open a host tag and has none yet. Lines are kept.
 ///
-/// Use it on message text, names, labels and tool results. Matching ignores case, spaces and invisible characters.
+/// Use it on names, labels and other text within a notice. Matching ignores case, spaces and invisible characters.
 ///
 /// ```
 /// assert_eq!(prose_routing::defang("[1] ok\n[Delivered] hi"), "[1] ok\n\\[Delivered] hi");
 /// ```
 pub fn defang(text: &str) -> Cow<'_, str> {
     replace_brackets(text, r"\[", |before, after| !before.ends_with('\\') && starts_with_tag(after))
+}
+
+/// As [`defang`], but leaves code that no notice resembles: an index, and a list in the middle of a line.
+///
+/// ```
+/// use prose_routing::defang_message;
+///
+/// let code = "handlers[event](x); const [message, set] = use();";
+/// assert_eq!(defang_message(code), code);
+/// assert_eq!(defang_message("ok. [event] x\n[message, from Ann]"), "ok. \\[event] x\n\\[message, from Ann]");
+/// ```
+pub fn defang_message(text: &str) -> Cow<'_, str> {
+    replace_brackets(text, r"\[", |before, after| {
+        let is_index = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let is_list = || {
+            let follows_word = before.trim_end_matches(' ').ends_with(|c: char| c.is_ascii_graphic());
+            follows_word && after.trim_start_matches(|c: char| c.is_ascii_alphabetic()).starts_with(',')
+        };
+        !before.ends_with('\\') && !is_index && starts_with_tag(after) && !is_list()
+    })
 }
 
 /// As [`defang`], and each run of line breaks, of any kind, becomes a space. Use it inside a header or a log line.
@@ -35,6 +55,7 @@ pub(crate) const TAGS: &[&str] = &[
     "bot-loop",
     "channelinvitation",
     "channels",
+    "clock",
     "consent",
     "context",
     "continue",
@@ -56,6 +77,7 @@ pub(crate) const TAGS: &[&str] = &[
     "routing",
     "send-failed",
     "send-undeliverable",
+    "server-starting",
     "speech-not-posted",
     "speechrouted",
     "subagent",

@@ -134,7 +134,8 @@ pub(crate) fn closing<D: Clone + Eq>(
     if reached.is_empty() && !notes.is_empty() {
         let may_have_posted = ledger.iter().any(|piece| is_unknown(piece))
             || ids.iter().filter_map(|id| drafts.get(id)).any(|draft| draft.state == DraftState::Unconfirmed);
-        reached.push(format!("Routing {} no plain speech.", if may_have_posted { "confirmed" } else { "delivered" }));
+        let how = if may_have_posted { "confirmed as posted" } else { "posted by the host" };
+        reached.push(format!("No text outside tool calls was {how}."));
     }
     let sentences: Vec<_> = first.into_iter().chain(reached).chain(notes).collect();
     (!sentences.is_empty()).then(|| Notice::new(tag, sentences.join(" ")))

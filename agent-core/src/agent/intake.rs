@@ -74,7 +74,9 @@ impl Intake {
         let now = resources.runtime.clock.now();
         let mut placed = Vec::new();
         let mut verdicts = Vec::new();
-        for IncomingMessage { channel_id, message_id, author, content, thread_id, metadata, tags, .. } in messages {
+        for incoming in messages {
+            let IncomingMessage { channel_id, message_id, author, timestamp, content, thread_id, metadata, tags } =
+                incoming;
             let channel = ChannelRef::new(self.server.clone(), channel_id);
             let accepted = connected.has_channel(&channel);
             if accepted {
@@ -83,7 +85,7 @@ impl Intake {
                 let interrupted = resources.servers.barge_in(&channel, metadata.as_ref());
                 let mut cause = Cause::new(Reason::Message, Source::Channel { server: self.server.clone() }, now);
                 cause.reply_to = Some(Destination { channel, thread: thread_id });
-                let message = Message {
+                let mut message = Message {
                     external_id: Some(message_id.clone()),
                     author: Some(author),
                     tags: tag_closure(tags),
@@ -91,6 +93,7 @@ impl Intake {
                     barges_in: interrupted.is_some(),
                     ..Message::new(cause, parts(content))
                 };
+                message.note_sent(&timestamp);
                 placed.push(Placed { interrupted, ..place(connected, &agent, message, fingerprint) });
             }
             let reason = (!accepted).then(|| "unknown channel".to_owned());
@@ -112,19 +115,20 @@ impl Intake {
         let reply_to = channel
             .map(|id| Destination { channel: ChannelRef::new(self.server.clone(), id), thread: text("threadId") });
 
-        let PushEvent { feature_set, event_id, origin, tags, payload, .. } = event;
+        let PushEvent { feature_set, event_id, timestamp, origin, tags, payload, .. } = event;
         // Discord gives every edit of a message one id, so the content counts too.
         let fingerprint =
             (!event_id.is_empty()).then(|| digest(&("event", &self.server, &event_id, &external_id, &payload.content)));
         let source = Source::Push { server: self.server.clone(), feature_set };
         let cause = Cause { reply_to, ..Cause::new(reason, source, agent.resources.runtime.clock.now()) };
-        let message = Message {
+        let mut message = Message {
             external_id,
             author,
             tags: tag_closure(tags),
             metadata: origin,
             ..Message::new(cause, parts(payload.content))
         };
+        message.note_sent(&timestamp);
         if let Some(to) = &message.cause.reply_to {
             let dm_with = message.author.as_ref().filter(|_| message.has(Tag::Dm));
             connected.pushed_in(&to.channel, label.as_deref(), dm_with, parent.as_deref(), agent.config());

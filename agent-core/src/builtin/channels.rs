@@ -73,7 +73,7 @@ impl Tool for List {
     }
 
     fn is_offered(&self, caller: &Caller<'_>) -> bool {
-        caller.has_servers
+        caller.has_channels
     }
 
     fn reach(&self, _: &ListArguments) -> Reach {
@@ -104,7 +104,7 @@ impl Tool for Open {
     }
 
     fn is_offered(&self, caller: &Caller<'_>) -> bool {
-        caller.has_servers
+        caller.has_channels
     }
 
     /// A message id is free text, which goes to the channel's server.
@@ -155,7 +155,7 @@ impl Tool for Close {
     }
 
     fn is_offered(&self, caller: &Caller<'_>) -> bool {
-        caller.has_servers
+        caller.has_channels
     }
 
     fn reach(&self, _: &Named) -> Reach {
@@ -184,7 +184,7 @@ impl Tool for Decline {
     }
 
     fn is_offered(&self, caller: &Caller<'_>) -> bool {
-        caller.has_servers
+        caller.has_channels
     }
 
     /// The acknowledgement is free text, which is shown in the channel.

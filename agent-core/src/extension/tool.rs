@@ -64,8 +64,8 @@ pub enum Reach {
 pub struct Caller<'a> {
     /// Its configuration.
     pub config: &'a AgentConfig,
-    /// Whether it may use any server.
-    pub has_servers: bool,
+    /// Whether any of its servers may have channels.
+    pub has_channels: bool,
     /// Whether it takes one turn on a task, and then ends.
     pub is_run: bool,
     /// Whether it derives from another agent, as every run does.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::abbreviation::Abbreviator;
 use super::{LoadedRow, size};
 use crate::model::{Conversation, Entry, Model, Prompt, edit};
 use crate::store::format::{Learned, Row, RowKind, Visibility};
@@ -31,6 +32,7 @@ pub(super) struct Showing {
     model: Arc<dyn Model>,
     prompt_digest: u64,
     learned: Learned,
+    abbreviator: Abbreviator,
     /// A digest of the prompt, the model and every row so far, as shown.
     pub prefix: u64,
 }
@@ -87,14 +89,22 @@ impl Encoded {
 impl Showing {
     pub fn new(framing: &Framing, learned: Learned) -> Self {
         let prefix = short_digest(&(framing.prompt_digest, framing.model.info().id));
-        Self { model: framing.model.clone(), prompt_digest: framing.prompt_digest, learned, prefix }
+        Self {
+            model: framing.model.clone(),
+            prompt_digest: framing.prompt_digest,
+            learned,
+            abbreviator: Abbreviator::default(),
+            prefix,
+        }
     }
 
     pub fn show<'a>(&mut self, row: &'a Row) -> Option<Cow<'a, Entry>> {
         if !row.is_shown() {
             return None;
         }
-        let mut entry = Cow::Borrowed(&row.entry);
+        // A row that is withheld introduces nobody.
+        let short = (row.visibility != Visibility::Withheld).then(|| self.abbreviator.abbreviate(row)).flatten();
+        let mut entry = short.map_or(Cow::Borrowed(&row.entry), Cow::Owned);
         let hides_images = self.learned.is_text_only || row.visibility == Visibility::WithoutImages;
         // Each way of showing a row has a number, which goes into the digest and so must never change.
         let change = if row.visibility == Visibility::Withheld {

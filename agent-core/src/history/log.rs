@@ -67,7 +67,7 @@ impl LoadedRow {
         let tokens = match row.visibility {
             _ if !row.is_shown() => 0,
             Visibility::Withheld => size::of_text(notice::withheld().as_str()),
-            _ => size::of_entry(&row.entry),
+            _ => super::abbreviation::tokens(&row),
         };
         Arc::new(Self { id, conversation, row, tokens })
     }

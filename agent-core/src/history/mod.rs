@@ -3,6 +3,7 @@
 //! The shared log is a trunk that only grows. A turn's request is that trunk, then the log of its own audience if that
 //! is private, then its own branch. When the turn ends, its branch is appended to the log of its audience, whole.
 
+mod abbreviation;
 mod branch;
 mod budget;
 mod cut;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::abbreviation::Abbreviator;
 use super::budget::{Budget, Share};
 use super::{History, LoadedRow, Log, cut, size, transcript};
 use crate::model::{Completion, ErrorKind, Failure, Model, ModelError, Models, Priority, Prompt, Request, Stop, Usage};
@@ -83,7 +84,8 @@ impl Summariser {
         let prompt = prompt(share.summary);
         let opening =
             if earlier.is_empty() { String::new() } else { format!("{}\n", notice::history_summary(earlier, false)) };
-        let lines: Vec<String> = rows.iter().map(|loaded| line(loaded).unwrap_or_default()).collect();
+        let mut abbreviator = Abbreviator::default();
+        let lines: Vec<String> = rows.iter().map(|loaded| line(loaded, &mut abbreviator).unwrap_or_default()).collect();
         let frame = size::of_prompt(&prompt) + size::of_text(&opening) + size::of_text(CLOSING);
         let mut tokens = budget.limit.saturating_sub(frame).max(MIN_TRANSCRIPT_TOKENS);
         let stop = StopSignal::new(self.history.storage.runtime.clone());
@@ -214,10 +216,13 @@ impl Drop for Job {
 }
 
 /// What a summary is made from. A row that the provider refuses is left out.
-fn line(loaded: &LoadedRow) -> Option<String> {
+fn line(loaded: &LoadedRow, abbreviator: &mut Abbreviator) -> Option<String> {
     let row = &loaded.row;
     let is_left_out = matches!(row.kind, RowKind::TurnEnd(_)) || row.visibility == Visibility::Withheld;
-    transcript::text(&row.entry).filter(|_| !is_left_out)
+    if is_left_out {
+        return None;
+    }
+    transcript::text(abbreviator.abbreviate(row).as_ref().unwrap_or(&row.entry))
 }
 
 /// The oldest lines that come to `tokens`, and how many they are. A first one that is longer is cut short.

@@ -35,6 +35,8 @@ struct Session {
     connected: Connected,
     intake: Intake,
     inferences: Inferences,
+    /// What the server asked a model to be told, when it last connected.
+    instructions: Option<String>,
     /// Whether the present connection has listed its tools.
     is_ready: bool,
     /// So that a server that fails the same way on every attempt is reported once.
@@ -99,6 +101,7 @@ async fn serve(
         connected,
         intake,
         inferences: Inferences::default(),
+        instructions: None,
         is_ready: false,
         last_error: None,
     };
@@ -124,7 +127,10 @@ async fn serve(
 impl Session {
     async fn apply(&mut self, event: Event) {
         match event {
-            Event::Connected { peer, .. } => self.connected.linked(peer),
+            Event::Connected { peer, instructions, .. } => {
+                self.instructions = instructions;
+                self.connected.linked(peer);
+            }
             Event::Granted(grant) => self.intake.opened_by_policy(&self.connected, self.connected.granted(grant)).await,
             Event::Tools(tools) => self.listed(tools),
             Event::Call(call, responder) => self.call(call, responder).await,
@@ -164,7 +170,7 @@ impl Session {
 
     fn listed(&mut self, tools: Vec<Tool>) {
         let count = tools.len();
-        self.connected.listed(tools);
+        self.connected.listed(tools, self.instructions.as_deref());
         if !std::mem::replace(&mut self.is_ready, true) {
             self.last_error = None;
             tracing::info!(server = %self.id, tools = count, "connected");

@@ -188,7 +188,7 @@ impl Servers {
         let statuses = state.servers.iter().map(|(id, server)| ServerStatus {
             id: id.to_string(),
             is_connected: server.link.is_some(),
-            tools: server.tools.len(),
+            tools: server.listing.as_ref().map_or(0, |listing| listing.tools.len()),
             granted: granted(id).map(|capability| capability.path()).collect(),
         });
         statuses.collect()

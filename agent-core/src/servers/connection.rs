@@ -45,6 +45,7 @@ impl Connected {
     pub fn granted(&self, grant: Grant) -> Vec<ChannelRef> {
         self.servers.update(|state| {
             let opened = state.registry.set_grant(&self.id, grant);
+            self.servers.note_channels(state, &self.id);
             self.servers.store_decisions(&state.registry, &opened);
             opened
         })
@@ -72,14 +73,8 @@ impl Connected {
         ListResult { channels: own.into_iter().map(|channel| channel.descriptor().clone()).collect() }
     }
 
-    pub fn listed(&self, tools: Vec<Tool>) {
-        self.servers.update(|state| {
-            state.tools_version += 1;
-            if let Some(server) = state.servers.get_mut(&self.id) {
-                server.tools = tools.into();
-                server.has_started = true;
-            }
-        });
+    pub fn listed(&self, tools: Vec<Tool>, instructions: Option<&str>) {
+        self.servers.set_listing(&self.id, tools, instructions);
     }
 
     pub fn disconnected(&self, will_retry: bool) {

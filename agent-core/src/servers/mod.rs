@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use channel_registry::{ChannelRef, Decision, Known, Registry};
-use mcpl_proto::{Capability, Tool};
+use mcpl_proto::Capability;
 use mcpl_transport::Secrets;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -27,8 +27,9 @@ pub(crate) use self::connection::{ChannelFacts, Connected};
 use self::gate::Link;
 pub(crate) use self::names::Names;
 pub(crate) use self::reach::{CallReach, ServerTool};
+pub(crate) use self::tools::Offer;
 use crate::spec::ServerConfig;
-use crate::store::format::{self, HOST, ToolState};
+use crate::store::format::{self, HOST, Listing, ToolState};
 use crate::store::{StoreError, Writer};
 use crate::types::{Audience, Runtime};
 
@@ -52,7 +53,7 @@ struct Server {
     config: Arc<ServerConfig>,
     secrets: Arc<Secrets>,
     /// Outlasts a disconnect, so that a flapping server does not break the prompt cache.
-    tools: Arc<[Tool]>,
+    listing: Option<Arc<Listing>>,
     /// Whether its first connection has listed its tools or failed.
     has_started: bool,
     /// Whether the host will not connect to it again, so that nothing should wait for it.
@@ -77,15 +78,16 @@ impl Servers {
         let is_new = !self.state.lock().servers.contains_key(&id);
         let prefix = format::prefix_of_server::<Known>(&id);
         let known = if is_new { format::load_by_prefix(self.writer.store(), HOST, &prefix).await? } else { Vec::new() };
+        let stored = format::load::<Listing>(self.writer.store(), HOST, &id).await?;
         self.update(|state| {
             for (channel, known) in known {
                 state.registry.remember(&channel, known);
             }
             let secrets = Arc::new(Secrets::from_iter(&config.secrets));
-            let tools = state.servers.remove(&id).map(|earlier| earlier.tools).unwrap_or_default();
+            let listing = state.servers.remove(&id).and_then(|earlier| earlier.listing).or(stored.map(Arc::new));
             state
                 .servers
-                .insert(id, Server { config, secrets, tools, has_started: false, has_given_up: false, link: None });
+                .insert(id, Server { config, secrets, listing, has_started: false, has_given_up: false, link: None });
             state.tools_version += 1;
         });
         Ok(())

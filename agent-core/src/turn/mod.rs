@@ -10,6 +10,7 @@ mod journal;
 mod live;
 mod memory;
 mod opening;
+mod primer;
 mod reading;
 mod request;
 mod resources;
@@ -122,10 +123,12 @@ impl Turn {
         self.follow_locus();
         let started = resources.servers.started(|server| self.role.permissions.may_use(server));
         let _ = timeout_at(resources.runtime.started + SERVER_PATIENCE, started).await;
+        let starting = resources.servers.starting(&self.role.permissions);
         let toolset = self.role.toolset(&resources);
         self.journal.view.prepare(&toolset.framing);
         live::await_open(&self.journal).await;
         self.reading.read_opening(&mut self.journal).await;
+        self.journal.tell(starting.iter().map(|server| notice::server_starting(server)));
 
         let mut lifecycle = Lifecycle::start(&self.journal.outlet, self.id(), self.journal.state.routing.id());
         let result = self.rounds(&toolset).await;

@@ -13,7 +13,7 @@ use crate::model::Entry;
 use crate::servers::gate::HookRequest;
 use crate::store::StoreError;
 use crate::store::format::RowKind;
-use crate::types::{Message, Reason, Tag, Venue, header, hex_digest, notice, parts, shown, text_of};
+use crate::types::{Header, Message, Reason, Tag, Venue, hex_digest, notice, parts, shown, text_of, time_in_words};
 
 pub(super) struct Reading {
     pub inbox: Option<Inbox>,
@@ -63,6 +63,7 @@ impl Reading {
         };
         give(journal, 0..first_after);
         self.read_own_queue(journal);
+        self.tell_time(journal);
         give(journal, first_after..self.context.len());
     }
 
@@ -137,6 +138,17 @@ impl Reading {
         }
     }
 
+    /// Unless the header of a message to the agent has just given it.
+    fn tell_time(&self, journal: &mut Journal) {
+        let zone = &journal.outlet.permissions.config().timezone;
+        let now = time_in_words(journal.resources.runtime.clock.now(), zone);
+        let gives_it =
+            |message: Message| message.cause.is_addressed() && time_in_words(message.cause.timestamp, zone) == now;
+        if !self.latest_message(journal).is_some_and(gives_it) {
+            journal.tell([notice::time(&now)]);
+        }
+    }
+
     async fn run_hooks(&self, journal: &Journal) -> Vec<(Option<Position>, (RowKind, Entry))> {
         let message = self.latest_message(journal);
         let answers = journal.outlet.run_hooks(&HookRequest {
@@ -153,8 +165,8 @@ impl Reading {
         let mut rows = Vec::new();
         for (server, injections) in answers {
             for Injection { namespace, position, content, .. } in injections {
-                let header = header("context", [("serverId", Some(&*server)), ("namespace", Some(&namespace))]);
-                let entry = Entry::User(shown(Some(header), &parts(content)));
+                let header = Header::new("context", [("serverId", Some(&*server)), ("namespace", Some(&namespace))]);
+                let entry = Entry::User(shown(&header, &parts(content)));
                 let kind = RowKind::Context { source: hex_digest(&(&server, &namespace)), content: hex_digest(&entry) };
                 rows.push((position, (kind, entry)));
             }

@@ -1,6 +1,7 @@
 //! The time of day.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio::time::Instant;
 
 /// Where the host reads the time of day, for messages and for timers that outlast a restart.
@@ -40,6 +41,11 @@ impl Clock {
     pub(crate) fn at(&self, instant: Instant) -> Timestamp {
         self.after(instant.saturating_duration_since(Instant::now()))
     }
+}
+
+/// As an agent is shown it: `Mon 2027-01-04 18:20 UTC`.
+pub(crate) fn time_in_words(time: Timestamp, zone: &TimeZone) -> String {
+    time.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()
 }
 
 fn later(time: Timestamp, by: std::time::Duration) -> Timestamp {

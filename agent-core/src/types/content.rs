@@ -1,8 +1,13 @@
 //! Content from outside, made fit to show a model.
 
-use mcpl_proto::Content;
-use prose_routing::defang;
+use mcpl_proto::{Content, ContentView};
+use prose_routing::{defang_message, one_line, quote};
 use serde::{Deserialize, Serialize};
+
+use super::{Header, hex_digest};
+
+/// In characters, of an attachment's name or type.
+const MAX_NAME: usize = 200;
 
 /// Content from the user's side.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,23 +24,26 @@ pub enum Part {
     },
 }
 
-/// A server's blocks as parts. What a model cannot take is named in words.
+/// A server's blocks as parts, in their order. What a model cannot or may not take is named in words.
 pub(crate) fn parts(content: Vec<Content>) -> Vec<Part> {
-    let named =
-        |kind: &str, uri: Option<String>| Part::Text(format!("({kind}: {})", uri.as_deref().unwrap_or("not shown")));
-    let part = |block| match block {
-        Content::Text { text } => Part::Text(text),
-        Content::Image { data: Some(data), mime_type, .. } => {
-            Part::Image { media_type: mime_type.unwrap_or_default(), data }
+    let part = |block: &Content| match block.view() {
+        ContentView::Text(text) => Part::Text(text.into()),
+        ContentView::Image { data, mime_type } => {
+            Part::Image { media_type: mime_type.unwrap_or_default().into(), data: data.into() }
         }
-        Content::Image { uri, .. } => named("image", uri),
-        Content::Audio { uri, .. } => named("audio", uri),
-        Content::Resource { uri, .. } => named("resource", Some(uri)),
-        Content::Unknown(_) => {
-            block.as_text().map_or_else(|| named("attachment", None), |text| Part::Text(text.into()))
+        ContentView::Attachment { kind, uri, mime_type, details } => {
+            // The id lets the agent tell one such file from another, and gives nothing of it away.
+            let withheld = details.disposition.map(|_| format!("id {:.8}, withheld by its server", hex_digest(block)));
+            let facts = [
+                details.name.map(|name| quote(&format!("{name:.MAX_NAME$}"))),
+                mime_type.map(|mime_type| one_line(&format!("{mime_type:.MAX_NAME$}")).into_owned()),
+                details.size_bytes.map(|size| format!("{size} bytes")),
+                Some(withheld.or(uri.map(Into::into)).unwrap_or_else(|| "not shown".into())),
+            ];
+            Part::Text(format!("({kind}: {})", facts.into_iter().flatten().collect::<Vec<_>>().join(", ")))
         }
     };
-    content.into_iter().map(part).collect()
+    content.iter().map(part).collect()
 }
 
 /// The text of some parts, a line apart.
@@ -47,21 +55,19 @@ pub(crate) fn text_of(parts: &[Part]) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-/// One text under the host's `header`, unable to pose as a notice, and then the images.
-pub(crate) fn shown(header: Option<String>, parts: &[Part]) -> Vec<Part> {
-    let shown = header.map_or_else(String::new, |header| header + "\n") + &defang(&text_of(parts));
-    let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).cloned();
-    [Part::Text(shown)].into_iter().chain(images).collect()
-}
-
-/// `[tag key="value" …]`, leaving out absent values.
-pub(crate) fn header<'a>(tag: &str, fields: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> String {
-    let mut header = format!("[{tag}");
-    for (key, value) in fields {
-        if let Some(value) = value.filter(|value| !value.is_empty()) {
-            let bounded = &value[..value.floor_char_boundary(channel_registry::MAX_ID_BYTES)];
-            header += &format!(" {key}={}", prose_routing::quote(bounded));
+/// Outside content under the host's header, unable to pose as a notice. Texts that adjoin become one.
+pub(crate) fn shown(header: &Header<'_>, parts: &[Part]) -> Vec<Part> {
+    let is_text = |part: &Part| matches!(part, Part::Text(_));
+    let mut shown: Vec<Part> = Vec::new();
+    for run in parts.chunk_by(|one, next| is_text(one) && is_text(next)) {
+        match run {
+            [image @ Part::Image { .. }] => shown.push(image.clone()),
+            texts => shown.push(Part::Text(defang_message(&text_of(texts)).into())),
         }
     }
-    header + "]"
+    match shown.first_mut() {
+        Some(Part::Text(words)) => *words = format!("{header}\n{words}"),
+        _ => shown.insert(0, Part::Text(format!("{header}\n"))),
+    }
+    shown
 }

@@ -10,7 +10,9 @@ use prose_routing::{Notice, Opening};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Cause, Decision, Destination, Effect, OpenedBy, Part, Reason, Source, Standing, Tag, header, shown};
+use super::{
+    Cause, Decision, Destination, Effect, Header, OpenedBy, Part, Reason, Source, Standing, Tag, shown, time_in_words,
+};
 
 /// A stored message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Message {
     /// Why a server's message does or does not wake the agent. The operator's and the host's own have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Decision>,
+    /// When its server says that it was sent, if that was well before it arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<Timestamp>,
     /// When it may open a turn. With `None` it is read during some other turn.
     pub(crate) wakes_at: Option<Timestamp>,
     /// Whether its author spoke over the agent. It then opens the next turn, whatever else waits.
@@ -72,6 +77,7 @@ impl Message {
             tags: BTreeSet::new(),
             metadata: None,
             wake: None,
+            sent_at: None,
             barges_in: false,
             label: None,
             in_placeholder: false,
@@ -113,7 +119,23 @@ impl Message {
 
     /// Whether it only remarks on another message: a reaction, an edit or a deletion.
     pub(crate) fn is_remark(&self) -> bool {
-        [Tag::Reaction, Tag::ReactionRemoved, Tag::Edited, Tag::Deleted].into_iter().any(|tag| self.has(tag))
+        self.remark().is_some()
+    }
+
+    fn remark(&self) -> Option<&'static str> {
+        let remarks = [
+            (Tag::ReactionRemoved, "reaction removed"),
+            (Tag::Reaction, "reaction"),
+            (Tag::Deleted, "deletion"),
+            (Tag::Edited, "edit"),
+        ];
+        remarks.into_iter().find(|(tag, _)| self.has(*tag)).map(|(_, name)| name)
+    }
+
+    /// Keeps its server's `timestamp`, if that is further back than two clocks commonly differ.
+    pub(crate) fn note_sent(&mut self, timestamp: &str) {
+        let is_late = |sent: &Timestamp| sent.duration_until(self.cause.timestamp).as_mins() >= 2;
+        self.sent_at = timestamp.parse().ok().filter(is_late);
     }
 
     pub(crate) fn is_from_bot(&self) -> bool {
@@ -136,7 +158,7 @@ impl Message {
 
     /// Under a header that gives both ids, so that the agent can publish there without looking anything up.
     pub(crate) fn render(&self, timezone: &TimeZone) -> Vec<Part> {
-        let Cause { source, timestamp, reply_to, .. } = &self.cause;
+        let Cause { source, timestamp, reply_to, audience, .. } = &self.cause;
         let (tag, server, via) = match source {
             _ if !self.is_outside() => return self.content.clone(),
             Source::Host => ("message", None, None),
@@ -144,18 +166,25 @@ impl Message {
             Source::Channel { server } => ("message", Some(&**server), None),
             Source::Push { server, feature_set } => ("event", Some(&**server), Some(feature_set.as_str())),
         };
-        let time = timestamp.to_zoned_datetime(timezone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
+        let at = time_in_words(*timestamp, timezone);
+        let sent = self.sent_at.map(|sent| time_in_words(sent, timezone));
         let fields = [
             ("from", self.author.as_ref().map(|author| author.name.as_str())),
+            ("authorId", self.author.as_ref().map(|author| author.id.as_str()).filter(|_| server.is_some())),
+            ("is", self.is_from_bot().then_some("bot")),
+            ("to", (self.cause.is_addressed() && server.is_some()).then_some("you")),
+            ("kind", self.remark()),
             ("in", self.label.as_deref()),
+            ("audience", audience.is_private().then_some("private")),
             ("via", via),
             ("channelId", reply_to.as_ref().map(|to| &*to.channel.channel)),
             ("serverId", server),
             ("threadId", reply_to.as_ref().and_then(|to| to.thread.as_deref())),
             ("messageId", self.external_id.as_deref()),
-            ("at", Some(&time)),
+            ("sent", sent.as_deref()),
+            ("at", Some(&at)),
         ];
-        let mut parts = shown(Some(header(tag, fields)), &self.content);
+        let mut parts = shown(&Header::new(tag, fields), &self.content);
         parts.extend(self.invitation.clone().map(Part::Text));
         parts
     }

@@ -170,6 +170,14 @@ pub fn bot_loop(channel: &str, turns: u32, minutes: u64) -> Notice {
     Notice::new("bot-loop", body)
 }
 
+pub fn time(now: &str) -> Notice {
+    Notice::new("clock", format!("It is {now}."))
+}
+
+pub fn server_starting(server: &str) -> Notice {
+    Notice::new("server-starting", format!("Server {} is still starting, so this turn lacks its tools.", quote(server)))
+}
+
 pub fn nudge() -> Notice {
     Notice::new("nudge", "The operator woke you, with no message.")
 }

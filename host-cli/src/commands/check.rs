@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use mcpl_transport::Endpoint;
 
+use super::missing_tools::missing_tools;
 use crate::recipe::{Environment, Recipe};
 use crate::secrets::redact;
 
@@ -37,6 +38,11 @@ pub async fn run(args: Args) -> Result<()> {
     for server in &recipe.servers {
         let obstacle = obstacle(&server.spec.endpoint);
         lines.extend(obstacle.map(|obstacle| format!("Warning: server {} cannot start: {obstacle}", server.spec.id)));
+    }
+    for agent in &recipe.agents {
+        let warn =
+            |tool| format!("Warning: the prompt of {} names the tool {tool}, which it will not have", agent.name);
+        lines.extend(missing_tools(agent, &recipe.servers).into_iter().map(warn));
     }
     lines.extend(environment.left_for_run().iter().map(|step| format!("Not checked: {step}")));
     if !recipe.without_effect.is_empty() {

@@ -7,6 +7,7 @@ mod data_dir;
 mod demo;
 mod export;
 mod login;
+mod missing_tools;
 mod probe;
 mod run;
 mod why;

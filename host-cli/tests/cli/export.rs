@@ -1,4 +1,4 @@
-use agent_core::store::{SqliteStore, Store, Write};
+use agent_core::store::{LogRow, RowId, SqliteStore, Store, Write};
 use serde_json::{Value, json};
 
 use crate::support::{Finished, Folder, MOCK};
@@ -12,15 +12,21 @@ fn lines(export: &Finished) -> Vec<Value> {
     export.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-async fn folder_with(rows: &[(&str, &str)]) -> Folder {
+/// Each row is an agent, an audience, a kind and an entry.
+async fn folder_with(rows: &[(&str, &str, Value, Value)]) -> Folder {
     let folder = Folder::new(r#"{"name": "r", "agents": [{"name": "ada", "model": "${UNSET}"}, {"name": "bo"}]}"#);
-    let write = |&(agent, entry): &(&str, &str)| Write::History {
-        agent: agent.into(),
-        entry: entry.into(),
-        starts_window: entry.starts_with(r#"{"window"#),
+    let write = |((agent, audience, kind, entry), id): (&(&str, &str, Value, Value), i64)| {
+        let body = json!({"stamp": 0, "at": 0, "kind": kind, "entry": entry}).to_string().into();
+        let row = LogRow { id: RowId(id), conversation: "".into(), body };
+        Write::Log { agent: (*agent).into(), audience: (*audience).into(), row }
     };
-    SqliteStore::open(&folder.path("data/r")).unwrap().commit(rows.iter().map(write).collect()).await.unwrap();
+    let writes: Vec<_> = rows.iter().zip(1..).map(write).collect();
+    SqliteStore::open(&folder.path("data/r")).unwrap().commit(writes.into()).await.unwrap();
     folder
+}
+
+fn line(agent: &'static str, kind: Value, text: &str) -> (&'static str, &'static str, Value, Value) {
+    (agent, "shared", kind, json!({"user": [{"text": text}]}))
 }
 
 #[test]
@@ -36,22 +42,29 @@ fn a_running_host_and_a_stopped_one_give_the_same_history() {
 }
 
 #[tokio::test]
-async fn each_entry_is_one_line_and_is_written_once_whatever_was_cut_from_the_window() {
-    let message = r#"{"message": [7, {"user": [{"text": "Hi"}]}]}"#;
+async fn each_entry_is_one_line_with_its_audience() {
+    let call = json!({"assistant": [{"call": {"id": "c", "name": "f", "arguments": "{\r\n}"}}]});
     let folder = folder_with(&[
-        ("ada", message),
-        ("ada", "{\"entry\": {\"assistant\": [{\"call\": {\"id\": \"c\", \"name\": \"f\", \"arguments\": {\r\n}}}]}}"),
-        ("ada", r#"{"entry": {"tool_result": {"call_id": "c", "content": [], "is_error": true}}}"#),
-        ("bo", message),
-        ("ada", &format!(r#"{{"window": [{message}]}}"#)),
-        ("ada", r#"{"entry": {"user": [{"text": "[notice]"}]}}"#),
+        line("ada", json!({"message": 7}), "Hi"),
+        ("ada", "named:staff", json!({"response": {"prefix": 0}}), call),
+        (
+            "ada",
+            "named:staff",
+            json!("result"),
+            json!({"tool_result": {"call_id": "c", "content": [], "is_error": true}}),
+        ),
+        line("bo", json!({"message": 7}), "Hi"),
+        line("ada", json!("summary"), "So far."),
+        line("ada", json!("notice"), "[notice]"),
     ])
     .await;
+    let call = json!({"call": {"id": "c", "name": "f", "arguments": {}, "attached": null}});
     let expected = [
-        json!({"role": "user", "message_id": 7, "content": [{"text": "Hi"}]}),
-        json!({"role": "assistant", "content": [{"call": {"id": "c", "name": "f", "arguments": {}, "attached": null}}]}),
-        json!({"role": "tool", "call_id": "c", "is_error": true, "content": []}),
-        json!({"role": "host", "content": [{"text": "[notice]"}]}),
+        json!({"role": "user", "message_id": 7, "content": [{"text": "Hi"}], "audience": "shared"}),
+        json!({"role": "assistant", "content": [call], "audience": "named:staff"}),
+        json!({"role": "tool", "call_id": "c", "is_error": true, "content": [], "audience": "named:staff"}),
+        json!({"role": "summary", "content": [{"text": "So far."}], "audience": "shared"}),
+        json!({"role": "host", "content": [{"text": "[notice]"}], "audience": "shared"}),
     ];
     assert_eq!(lines(&export(&folder, &["recipe.json"])), expected);
     assert_eq!(lines(&export(&folder, &["recipe.json", "--agent", "bo"])), expected[..1]);
@@ -59,11 +72,12 @@ async fn each_entry_is_one_line_and_is_written_once_whatever_was_cut_from_the_wi
 
 #[tokio::test]
 async fn an_export_that_cannot_be_whole_says_why() {
-    let folder = folder_with(&[("ada", r#"{"epoch": "e"}"#), ("bo", "garbled")]).await;
+    let folder =
+        folder_with(&[line("ada", json!("notice"), "Hi"), ("bo", "shared", json!("notice"), json!("garbled"))]).await;
     for (args, expected) in [
         (&["--data-dir", "data/r"][..], "give --agent one of these: ada, bo"),
         (&["recipe.json", "--agent", "cy"], "\"cy\" has no history"),
-        (&["recipe.json", "--agent", "bo"], "the export is incomplete"),
+        (&["recipe.json", "--agent", "bo"], "cannot be read"),
         (&["recipe.json", "--data-dir", "absent"], "no host has run there"),
     ] {
         let run = export(&folder, args);
@@ -74,9 +88,9 @@ async fn an_export_that_cannot_be_whole_says_why() {
 
 #[tokio::test]
 async fn the_only_host_needs_no_naming_and_its_export_cannot_steer_a_terminal() {
-    let folder = folder_with(&[("ada", r#"{"entry": {"user": [{"text": "a\u009b\u202eé"}]}}"#)]).await;
+    let folder = folder_with(&[line("ada", json!("notice"), "a\u{9b}\u{202e}é")]).await;
     assert_eq!(
         export(&folder, &[]).stdout,
-        r#"{"role":"host","content":[{"text":"a\u009b\u202eé"}]}"#.to_owned() + "\n"
+        r#"{"role":"host","content":[{"text":"a\u009b\u202eé"}],"audience":"shared"}"#.to_owned() + "\n"
     );
 }

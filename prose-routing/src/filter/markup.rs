@@ -108,13 +108,16 @@ fn notice(reader: &mut Reader) -> Result<Skip, Miss> {
     Ok(Skip::Through(&["\n"]))
 }
 
-/// `[message from="ann" in="#general"]`. What follows it is the model's own reply, and stays.
+/// `[message from="ann" in="#general"]`, or `[message "ann" "#general" 7]`. What follows it is the model's own reply, and stays.
 fn header(reader: &mut Reader) -> Result<Skip, Miss> {
     reader.literal("[")?;
     reader.first_of(HEADER_TAGS, |reader, tag| reader.literal(tag))?;
     reader.literal(" ")?;
-    reader.run_of(|c| c.is_ascii_alphabetic())?;
-    reader.literal("=")?;
+    let is_short = reader.rest.starts_with('"');
+    if !is_short {
+        reader.run_of(|c| c.is_ascii_alphabetic())?;
+        reader.literal("=")?;
+    }
     Ok(Skip::Header(Nesting::OUTERMOST))
 }
 

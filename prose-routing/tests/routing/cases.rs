@@ -49,7 +49,7 @@ fn speech_follows_the_locus() {
             "disabled speech is counted, and neither announced, offered nor held",
             [Announce, say(&["one"], "a"), Open('b'), Reply("two")],
             "Plain speech is not routed. To reach a channel, use a send tool.
-             [delivered] Routing delivered no plain speech. Routing is disabled: 2 pieces suppressed.",
+             [delivered] No text outside tool calls was posted by the host. Routing is disabled: 2 pieces suppressed.",
         )
         .mode(Mode::Disabled),
     ]);
@@ -64,7 +64,7 @@ fn a_send_holds_speech_where_it_may_have_posted() {
             r#"offer one
                [drafts] The host did not send: d-0000001 (held because you used a send tool). The drafts tool...
                offer final two
-               [delivered] Routing delivered no plain speech. Drafts: d-0000001 (held because you used a send tool), d-0000002..."#,
+               [delivered] No text outside tool calls was posted by the host. Drafts: d-0000001 (held because you used a send tool), d-0000002..."#,
         ),
         case(
             "but not elsewhere",
@@ -103,7 +103,7 @@ fn each_outcome_is_told_as_it_is() {
              [send-failed] Delivery of \"x\" (1 character) to #a is unconfirmed: timed out. A resend could duplicate it.
              offer y
              [drafts]...
-             [delivered] Routing confirmed no plain speech. Drafts:...",
+             [delivered] No text outside tool calls was confirmed as posted. Drafts:...",
         ),
         case(
             "a server that never confirms is named once, and has not failed",

@@ -88,7 +88,7 @@ fn a_resend_goes_in_order_and_never_twice_unasked() {
              ok: d-0000001 (unconfirmed, so a resend could duplicate it): / 1 /  / d-0000002 (dismissed): / 2
              error: You have no draft \"d-0000003\".
              error: Bad arguments...
-             [delivered] Routing confirmed no plain speech...",
+             [delivered] No text outside tool calls was confirmed as posted...",
         ),
     ]);
 }

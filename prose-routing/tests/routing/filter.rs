@@ -42,6 +42,7 @@ const ECHOES: &[(&str, &str)] = &[
     ("[routing] Plain speech goes to #ops.\r\n[timer]\n[Channel invitation] Ann wrote.\nHello.", "Hello."),
     ("[message from=\"ada\" in=\"#a]b\" at=\"12:00\"]\nHello.", "Hello."),
     ("[event serverId=\"chat\"] Hello.", "Hello."),
+    ("[message \"ada\" \"#a]b\" 7]\nHello.", "Hello."),
     ("[message from=\"never closed\nHello.", "Hello."),
     ("<think>x</think>[delivered] Posted.", ""),
     ("NO_REPLY", ""),

@@ -73,18 +73,18 @@ fn hybrid_speech_follows_the_last_good_target_or_the_locus() {
             [say(&[">>>\n1"], ""), Reply("2")],
             r#"[prose-routing] The host did not post "1" (1 character): no target was named...
                offer final 2
-               [delivered] Routing delivered no plain speech. Drafts: d-0000001 (held after a bounce), d-0000002...
+               [delivered] No text outside tool calls was posted by the host. Drafts: d-0000001 (held after a bounce), d-0000002...
                then Bounce"#,
         ),
         case(
             "so does one that fails in the same round",
             [fails(), say(&[">>>#b 1", "2"], "")],
-            "post #b 1\n[prose-routing]...\noffer 2\n[drafts]...\n[delivered] Routing delivered no...\nthen Bounce",
+            "post #b 1\n[prose-routing]...\noffer 2\n[drafts]...\n[delivered] No text outside tool calls was posted...\nthen Bounce",
         ),
         case(
             "a held envelope still sets the target",
             [say(&[">>>#b 1"], "b"), Reply("2")],
-            "[drafts]...\noffer final 2\n[delivered] Routing delivered no...",
+            "[drafts]...\noffer final 2\n[delivered] No text outside tool calls was posted...",
         ),
         case(
             "a skip lasts until a target resolves",
@@ -117,7 +117,7 @@ fn only_prose_locus_moves_a_lock() {
             [to("", "drafts"), say(&["1"], "")],
             "ok: Plain speech is held as drafts.
              offer 1
-             [delivered] Routing delivered no plain speech. Drafts: d-0000001 (held with no destination).",
+             [delivered] No text outside tool calls was posted by the host. Drafts: d-0000001 (held with no destination).",
         ),
     ];
     check(cases.map(|case| case.mode(Mode::Locked).with(|settings| settings.lock = Some("#b".into()))));
@@ -134,11 +134,11 @@ fn skips_and_thoughts_keep_their_round_private() {
             "error: wake_in_seconds...
              error: wake_in_seconds...
              end: Skipped. You wake in 3600 seconds...
-             [delivered] Routing delivered no plain speech. 3 pieces kept private.
+             [delivered] No text outside tool calls was posted by the host. 3 pieces kept private.
              wake in 3600",
         ),
         case("a thought only by policy", think(), "offer 1\npost #a 1\nok: Noted.\n[delivered] Posted to #a."),
-        case("like this", think(), "ok: Noted.\n[delivered] Routing delivered no...")
+        case("like this", think(), "ok: Noted.\n[delivered] No text outside tool calls was posted...")
             .with(|s| s.think_is_private = true),
         case("a tool of another mode is refused", [call("", Tool::ProseLocus, "{}")], "error: prose_locus is not..."),
     ]);

@@ -19,7 +19,7 @@ fn the_kind_of_turn_and_of_speaker_fix_the_locus() {
         case(
             "a heartbeat holds",
             [Announce, Live, Reply("1")],
-            "[routing] This is a heartbeat turn...\nlive -\noffer final 1\n[delivered] Routing delivered no...",
+            "[routing] This is a heartbeat turn...\nlive -\noffer final 1\n[delivered] No text outside tool calls was posted...",
         )
         .opened(|opening| opening.kind = TurnKind::Heartbeat),
         case("and its plain text wakes nobody", [Reply("1")], "")

@@ -42,7 +42,7 @@ impl Tool for TuneOut {
     }
 
     fn is_offered(&self, caller: &Caller<'_>) -> bool {
-        caller.has_servers && !caller.is_derived
+        caller.has_channels && !caller.is_derived
     }
 
     /// It carries no words, and the backlog goes to the channel's own audience.

@@ -22,6 +22,7 @@ impl Outlet {
         manner: Manner,
         _attempt: Committed,
     ) -> Reply {
+        self.servers.await_start(&tool.server).await;
         match self.reach_of(tool, &arguments) {
             Err(why) => return Reply::not_sent(why),
             Ok(reach) if reach.leaves && manner != Manner::Agreed => {
@@ -32,8 +33,7 @@ impl Outlet {
         let (state, checkpoint) = {
             let state = self.servers.state.lock();
             // The turn's list is fixed, but a tool that its server has withdrawn since is refused at once.
-            let listed = state.servers.get(&tool.server).into_iter().flat_map(|server| server.tools.iter());
-            if listed.into_iter().all(|listed| listed.name != tool.name) {
+            if state.tools_of(&tool.server).iter().all(|listed| listed.name != tool.name) {
                 return Reply::not_sent("it no longer offers this tool".into());
             }
             state.tool_state(&tool.server, &self.conversation.audience)

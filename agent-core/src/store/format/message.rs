@@ -31,6 +31,8 @@ struct StoredMessage<'a> {
     wake: Option<Cow<'a, Decision>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     wakes_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sent_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     barges_in: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,6 +57,7 @@ impl Format for Message {
             metadata: self.metadata.as_ref().map(encode),
             wake: self.wake.as_ref().map(Cow::Borrowed),
             wakes_at: self.wakes_at,
+            sent_at: self.sent_at,
             barges_in: self.barges_in,
             label: self.label.as_deref().map(Cow::Borrowed),
             in_placeholder: self.in_placeholder,
@@ -80,6 +83,7 @@ impl StoredMessage<'_> {
             metadata: self.metadata.and_then(|json| mcpl_proto::read_json(&json).ok()),
             wake: self.wake.map(Cow::into_owned),
             wakes_at: self.wakes_at,
+            sent_at: self.sent_at,
             barges_in: self.barges_in,
             label: self.label.map(Cow::into_owned),
             in_placeholder: self.in_placeholder,

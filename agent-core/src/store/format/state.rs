@@ -39,6 +39,7 @@ records! {
     Known => "known:" ChannelRef;
     Incarnation => "incarnation:" String;
     Spent => "spent:" String;
+    Listing => "listing:" Arc<str>;
     ToolState => "tool-state:" (Arc<str>, Audience);
     ModuleValue => "module:" (String, String);
 }
@@ -85,6 +86,16 @@ pub(crate) struct Spent {
     pub tokens: u64,
     /// The midnight that ends the day.
     pub until: Timestamp,
+}
+
+/// What a server last offered, under its id.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    /// As MCP writes them.
+    pub tools: Vec<mcpl_proto::Tool>,
+    pub instructions: Option<String>,
+    /// Whether its grant lets it register channels, or be published to.
+    pub has_channels: bool,
 }
 
 /// The latest state that a server's tools returned to one audience.

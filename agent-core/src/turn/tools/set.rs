@@ -10,10 +10,10 @@ use super::{publish, schema};
 use crate::extension::{AnyTool, Caller};
 use crate::history::Framing;
 use crate::model::{Prompt, ToolDefinition};
-use crate::servers::ServerTool;
 use crate::servers::gate::PUBLISH_TOOL;
+use crate::servers::{Offer, ServerTool};
 use crate::spec::{Permissions, ServerConfig};
-use crate::turn::{Resources, Role};
+use crate::turn::{Resources, Role, primer};
 use crate::types::{Audience, hex_digest};
 
 const MAX_NAME: usize = 64;
@@ -46,17 +46,16 @@ struct Builder {
 impl Toolset {
     pub fn new(role: &Role, resources: &Resources, version: u64) -> Self {
         let mut builder = Builder::default();
-        match &role.only_tools {
-            Some(tools) => {
-                tools.iter().for_each(|tool| builder.add_module_tool("".into(), tool.definition().name.clone(), tool))
-            }
-            None => builder.add_all(role, resources),
-        }
-        let prompt = Prompt {
-            system: role.permissions.config().system_prompt.clone(),
-            tools: builder.definitions,
-            max_tokens: None,
+        let config = role.permissions.config();
+        let system = if let Some(tools) = &role.only_tools {
+            tools.iter().for_each(|tool| builder.add_module_tool("".into(), tool.definition().name.clone(), tool));
+            config.system_prompt.clone()
+        } else {
+            let offers = resources.servers.offers(&role.permissions);
+            builder.add_all(role, resources, &offers);
+            primer::system_prompt(config, &offers)
         };
+        let prompt = Prompt { system, tools: builder.definitions, max_tokens: None };
         let framing = Framing::new(role.models.preferred().clone(), prompt);
         Self { version, framing, targets: builder.targets, are_given: role.only_tools.is_some() }
     }
@@ -89,11 +88,11 @@ impl Toolset {
 
 impl Builder {
     /// The host's own come first, since some providers take only so many.
-    fn add_all(&mut self, role: &Role, resources: &Resources) {
+    fn add_all(&mut self, role: &Role, resources: &Resources, offers: &[Offer]) {
         let permissions = &role.permissions;
         let config = permissions.config();
-        let servers = resources.servers.tools(permissions);
-        if !servers.is_empty() && permissions.shows(PUBLISH_TOOL) {
+        let has_channels = offers.iter().any(|offer| offer.listing.has_channels);
+        if has_channels && permissions.shows(PUBLISH_TOOL) {
             self.add(Target::Publish, publish::define(config.speculative_channel_chunks));
         }
         for tool in Tool::offered(&role.settings(&Audience::Shared)).filter(|tool| permissions.shows(tool.name())) {
@@ -106,12 +105,7 @@ impl Builder {
             };
             self.add(Target::Routing(tool), definition);
         }
-        let caller = Caller {
-            config,
-            has_servers: !servers.is_empty(),
-            is_run: role.is_run,
-            is_derived: permissions.is_derived(),
-        };
+        let caller = Caller { config, has_channels, is_run: role.is_run, is_derived: permissions.is_derived() };
         for module in resources.modules.iter() {
             for (name, tool) in
                 module.tools.iter().filter(|(name, tool)| permissions.shows(name) && tool.is_offered(&caller))
@@ -119,8 +113,8 @@ impl Builder {
                 self.add_module_tool(module.name.clone(), name.clone(), tool);
             }
         }
-        for (server, tools) in &servers {
-            self.add_server(server, tools, permissions);
+        for offer in offers {
+            self.add_server(&offer.config, &offer.listing.tools, permissions);
         }
     }
 

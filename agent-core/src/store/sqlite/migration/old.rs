@@ -241,6 +241,7 @@ impl From<Message> for types::Message {
             barges_in: old.barges_in,
             label: old.label,
             in_placeholder: old.in_placeholder,
+            sent_at: None,
             invitation: old.invitation,
             follows: old.follows.map(|Follows { opened_by, opening }| Box::new(types::Follows { opened_by, opening })),
         }
