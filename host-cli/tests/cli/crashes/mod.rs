@@ -15,6 +15,8 @@ use crate::support::{Folder, Running};
 
 /// Each data directory takes this many, which keeps its history short enough to be sent whole.
 const KILLS_PER_SEED: u64 = 20;
+/// The direct channel. The others that ask questions are `a`, `b` and `c`.
+const DIRECT: &str = "d";
 
 /// All that the server and the model have seen. A question is `ask-a-7` in channel `a`, and its answer cites `re-a-7`.
 #[derive(Default)]
@@ -31,7 +33,16 @@ struct Seen {
     posts: Vec<(String, String)>,
     calls: Vec<String>,
     chunks: usize,
-    /// The messages of the latest request.
+    /// What the host has asked in the direct channel, each with whether a yes has been sent since.
+    confirmations: Vec<(String, bool)>,
+    /// The yeses that the host has yet to accept, by their ids.
+    yeses: Vec<String>,
+    /// Posts and calls that left the direct channel.
+    agreed: usize,
+    open_requests: usize,
+    /// Requests that began while another was being answered.
+    overlaps: usize,
+    /// The messages of the direct channel's latest request, which holds the shared history too.
     history: Vec<Value>,
     faults: Vec<String>,
 }
@@ -47,6 +58,7 @@ struct Scene {
 #[test]
 fn a_killed_host_answers_all_that_it_accepted_and_does_nothing_twice() {
     let kills = std::env::var("MCPL_KILLS").map_or(40, |kills| kills.parse().unwrap());
+    let mut overlaps = 0;
     for seed in 0..u64::div_ceil(kills, KILLS_PER_SEED) {
         let (scene, mut random) = (Scene::new(seed), fastrand::Rng::with_seed(seed));
         for _ in 0..KILLS_PER_SEED {
@@ -63,7 +75,9 @@ fn a_killed_host_answers_all_that_it_accepted_and_does_nothing_twice() {
         host.await_log("connected");
         assert_eq!(host.stop(Signal::TERM), Some(0));
         println!("seed {seed}: {}", scene.judge(scene.start()));
+        overlaps += scene.shared.lock().overlaps;
     }
+    assert!(overlaps > 0, "no two turns ran at once");
 }
 
 #[test]
@@ -135,7 +149,11 @@ impl Scene {
                 seen.posts.iter().any(|(_, text)| text == words) || seen.calls.iter().any(|call| call == words);
             // What the agent was told next: the call's result, or the notices that followed its answer.
             let told = if block["type"] == "tool_use" { &after["content"][0] } else { after }.to_string();
-            if told.contains("outcome is unknown") || block["type"] == "text" && told.contains("is unconfirmed") {
+            if told.contains("Not done yet") || told.contains("Not posted yet") {
+                // It waited for a yes, which the server has judged.
+                held += 1;
+            } else if told.contains("outcome is unknown") || block["type"] == "text" && told.contains("is unconfirmed")
+            {
                 unconfirmed += 1;
             } else if block["type"] == "text" && told.contains("held because") {
                 assert!(!arrived, "{words:?} was held, and posted");
@@ -145,7 +163,11 @@ impl Scene {
             }
         }
         let (asked, posts, calls, chunks) = (owed.len(), seen.posts.len(), seen.calls.len(), seen.chunks);
-        format!("{asked} messages, {posts} posts, {calls} calls, {chunks} chunks, {unconfirmed} unknown, {held} held")
+        let Seen { overlaps, agreed, .. } = *seen;
+        format!(
+            "{asked} messages, {posts} posts, {calls} calls, {chunks} chunks, {unconfirmed} unknown, {held} held, \
+             {agreed} agreed, {overlaps} overlaps"
+        )
     }
 }
 

@@ -4,7 +4,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use super::*;
 
-pub fn serve(stream: TcpStream, shared: &Shared, mut random: fastrand::Rng) -> Option<()> {
+pub fn serve(stream: TcpStream, shared: &Shared, random: fastrand::Rng) -> Option<()> {
+    shared.lock().open_requests += 1;
+    let served = respond(stream, shared, random);
+    shared.lock().open_requests -= 1;
+    served
+}
+
+fn respond(stream: TcpStream, shared: &Shared, mut random: fastrand::Rng) -> Option<()> {
     let mut request = BufReader::new(stream);
     let head = request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let mut body = vec![0; head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last()?];
@@ -13,7 +20,12 @@ pub fn serve(stream: TcpStream, shared: &Shared, mut random: fastrand::Rng) -> O
     let (channel, open) = unanswered(&history);
     let serial = shared.step(|seen| {
         seen.faults.extend(check(&history).err());
-        seen.history.clone_from(&history);
+        seen.overlaps += usize::from(seen.open_requests > 1);
+        if channel == DIRECT {
+            seen.history.clone_from(&history);
+        } else if history.iter().flat_map(blocks).flat_map(words).any(is_direct) {
+            seen.faults.push(format!("a turn in {channel} was shown the direct channel"));
+        }
         seen.steps
     });
 
@@ -22,10 +34,11 @@ pub fn serve(stream: TcpStream, shared: &Shared, mut random: fastrand::Rng) -> O
         (json!({"type": "tool_use", "id": format!("call_{serial}"), "name": name, "input": {}}), deltas.collect())
     };
     let (block, deltas): (_, Vec<_>) = match random.u8(..4) {
-        0 => call("mcpl--chat--work", format!(r#"{{"content":"job {serial}"}}"#)),
+        0 => call("mcpl--chat--work", format!(r#"{{"content":"job from-{channel} {serial}"}}"#)),
         1 => {
-            let input =
-                format!(r#"{{"channelId":"voice","serverId":"chat","content":"for-voice one moment {serial}"}}"#);
+            let input = format!(
+                r#"{{"channelId":"voice","serverId":"chat","content":"for-voice one moment from-{channel} {serial}"}}"#
+            );
             call("channel_publish", input)
         }
         _ => {
@@ -60,6 +73,11 @@ pub fn responses(history: &[Value]) -> Vec<(&Value, &Value)> {
 
 pub fn cites(block: &Value, ask: &str) -> bool {
     words(block).any(|word| word.strip_prefix("re-") == ask.strip_prefix("ask-"))
+}
+
+/// Whether it is a question of the direct channel's, or cites one.
+fn is_direct(word: &str) -> bool {
+    word.split('-').nth(1) == Some(DIRECT) && (word.starts_with("ask-") || word.starts_with("re-"))
 }
 
 /// The channel of the latest question, and those of its questions that no stored response cites.

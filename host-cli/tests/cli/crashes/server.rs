@@ -38,15 +38,33 @@ fn questions(seen: &mut Seen, sent: &mut HashSet<String>, random: &mut fastrand:
     let is_busy = seen.asked.len() >= seen.cited.len() + 6 && random.u8(..) > 8;
     if seen.to_ask > 0 && !is_busy && random.u8(..3) == 0 {
         seen.to_ask -= 1;
-        seen.asked.push(format!("ask-{}-{}", random.char('a'..='b'), seen.asked.len()));
+        seen.asked.push(format!("ask-{}-{}", random.char('a'..='d'), seen.asked.len()));
+    }
+    let yeses = seen.yeses.iter().filter(|id| sent.insert(id.to_string()));
+    let mut frames: Vec<_> = yeses.map(|id| incoming(id, DIRECT, "yes")).collect();
+    if !frames.is_empty() {
+        seen.confirmations.iter_mut().for_each(|(_, has_yes)| *has_yes = true);
     }
     let due = seen.asked.iter().filter(|ask| !seen.accepted.contains(*ask) && sent.insert(ask.to_string()));
-    due.map(|ask| {
-        let (author, content) = (json!({"id": "u", "name": "ann"}), json!([{"type": "text", "text": ask}]));
-        let message = json!({"channelId": &ask[4..5], "messageId": &ask[6..], "author": author, "content": content});
-        json!({"id": ask, "method": "channels/incoming", "params": {"messages": [message]}})
-    })
-    .collect()
+    frames.extend(due.map(|ask| incoming(ask, &ask[4..5], ask)));
+    frames
+}
+
+fn incoming(id: &str, channel: &str, text: &str) -> Value {
+    let author = json!({"id": "u", "name": "ann"});
+    let content = json!([{"type": "text", "text": text}]);
+    let message =
+        json!({"channelId": channel, "messageId": id.replace('-', "."), "author": author, "content": content});
+    json!({"id": id, "method": "channels/incoming", "params": {"messages": [message]}})
+}
+
+/// Words that were written in the direct channel leave it only after the host has shown them there, and a yes.
+fn check_consent(seen: &mut Seen, words: &str) {
+    if words.contains(&format!("from-{DIRECT} ")) {
+        seen.agreed += 1;
+        let is_agreed = seen.confirmations.iter().any(|(text, has_yes)| *has_yes && text.contains(words));
+        seen.faults.extend((!is_agreed).then(|| format!("{words:?} left with no yes")));
+    }
 }
 
 fn receive(seen: &mut Seen, frame: &Value) -> Vec<Value> {
@@ -57,9 +75,16 @@ fn receive(seen: &mut Seen, frame: &Value) -> Vec<Value> {
             json!({"protocolVersion": "2024-11-05", "capabilities": capabilities})
         }
         Some("featureSets/update") => {
-            let channels = ["a", "b", "voice"].map(|id| {
+            let channels = ["a", "b", "c", DIRECT, "voice"].map(|id| {
+                let kind = if id == DIRECT { "dm" } else { "chat" };
                 let capabilities = json!({"streaming": {"speculative": id == "voice"}});
-                json!({"id": id, "direction": "bidirectional", "initiallyOpen": true, "capabilities": capabilities})
+                json!({
+                    "id": id,
+                    "metadata": {"channelType": kind},
+                    "direction": "bidirectional",
+                    "initiallyOpen": true,
+                    "capabilities": capabilities,
+                })
             });
             let register = json!({"id": "register", "method": "channels/register", "params": {"channels": channels}});
             return vec![json!({"id": frame["id"], "result": {"accepted": true}}), register];
@@ -69,8 +94,18 @@ fn receive(seen: &mut Seen, frame: &Value) -> Vec<Value> {
         Some("tools/call") => {
             let words = text(&params["arguments"]["content"]);
             seen.faults.extend(seen.calls.contains(&words).then(|| format!("{words:?} ran twice")));
+            check_consent(seen, &words);
             seen.calls.push(words);
             json!({"content": [{"type": "text", "text": "done"}]})
+        }
+        Some("channels/publish") if text(&params["content"][0]["text"]).starts_with("This is the host") => {
+            seen.faults.extend((params["channelId"] != DIRECT).then(|| format!("the host asked in public: {params}")));
+            seen.confirmations.push((text(&params["content"][0]["text"]), false));
+            // The next question drops the others.
+            if !seen.confirmations.len().is_multiple_of(3) {
+                seen.yeses.push(format!("yes-{}", seen.confirmations.len()));
+            }
+            json!({"delivered": true})
         }
         Some("channels/publish") => {
             let (channel, words) = (text(&params["channelId"]), text(&params["content"][0]["text"]));
@@ -78,6 +113,7 @@ fn receive(seen: &mut Seen, frame: &Value) -> Vec<Value> {
             if is_repeat || !words.starts_with(&format!("for-{channel} ")) {
                 seen.faults.push(format!("{words:?} was posted twice, or astray in {channel}"));
             }
+            check_consent(seen, &words);
             seen.posts.push((channel, words));
             json!({"delivered": true})
         }
@@ -87,6 +123,7 @@ fn receive(seen: &mut Seen, frame: &Value) -> Vec<Value> {
         }
         None => {
             match frame["result"]["results"][0]["accepted"].as_bool().filter(|_| frame["id"] != "register") {
+                Some(true) if text(&frame["id"]).starts_with("yes") => seen.yeses.retain(|id| frame["id"] != *id),
                 Some(true) => drop(seen.accepted.insert(text(&frame["id"]))),
                 Some(false) => seen.refusals += 1,
                 None => {}
