@@ -227,12 +227,12 @@ async fn speech_keys_belong_to_one_agent_and_top_level_keys_to_all() {
     assert_eq!(own(&agents[1]), (Mode::Hybrid, None, 20, false, 0));
     for agent in agents {
         assert_eq!((agent.locus_rule, agent.unprompted_channel.as_deref()), (LocusRule::Delivery, Some("#notes")));
-        assert_eq!((agent.conversations, agent.subagents), (Some(Duration::from_secs(1)), true));
+        assert_eq!((agent.isolates_channels, agent.subagents), (true, true));
         let reader = agent.subconscious.unwrap();
         assert_eq!((&*reader.system_prompt, reader.allow_channel_speech), ("Skim.", true));
         assert_eq!(reader.model.unwrap().info().id, "small");
     }
-    assert_eq!(without_effect, ["conversations.agentPrefix", "modules.subagents.defaultMaxTokens"]);
+    assert_eq!(without_effect, ["conversations.idleTtlMs", "conversations.agentPrefix", "modules.subagents.defaultMaxTokens"]);
 }
 
 #[tokio::test]

@@ -20,7 +20,6 @@ const SHARED_HISTORY: &[&str] = &[
     "markAfterRewind",
 ];
 const PRIVATE_HISTORY: &[&str] = &["markPrivateQuestion", "markPrivateAnswer", "markPostQuestion", "markPostAnswer"];
-const EXPIRED_FORK: &str = "ada@chat:chat:ops#f91aac80f50472bd";
 /// Of the image's text in Base64.
 const IMAGE_DIGEST: &str = "5596c6ac0f0f04d68b2b01c0734cb6e625403b6af4f35f41f278fa2e1492500a";
 
@@ -29,6 +28,16 @@ fn a_shared_channel_reads_the_shared_history_in_order() {
     let request = Scene::open("everyday").ask(GENERAL).text();
     assert_holds(&request, SHARED_HISTORY);
     assert_holds(&request, &["markPostedInTheOpen"]);
+}
+
+#[test]
+fn a_shared_channel_reads_and_finds_nothing_that_was_private_or_may_have_been() {
+    let scene = Scene::open("everyday");
+    let request = scene.ask(GENERAL).text();
+    assert_lacks(&request, PRIVATE_HISTORY);
+    assert_lacks(&request, &["markSharedThought", "markPrivateThought"]);
+    let found = scene.call(GENERAL, "history", json!({"query": "markPrivateAnswer"}));
+    assert_lacks(&found, &["markPrivateAnswer"]);
 }
 
 #[test]
@@ -126,5 +135,5 @@ fn an_expired_fork_can_still_be_read_and_its_channel_learns_nothing_of_another_f
     assert_holds(&request, &["markParentQuestion", "markParentAnswer"]);
     assert_lacks(&request, &["markLiveQuestion", "markLiveAnswer", "markUnansweredQuestion"]);
     assert_holds(&scene.why("markExpiredQuestion"), &["markExpiredAnswer", "delivered"]);
-    assert_holds(&scene.export(EXPIRED_FORK), &["markExpiredQuestion", "markExpiredAnswer"]);
+    assert_holds(&scene.export("ada"), &["markExpiredQuestion", "markExpiredAnswer"]);
 }

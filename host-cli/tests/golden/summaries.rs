@@ -21,6 +21,14 @@ fn the_history_after_a_summary_of_several_audiences_is_read() {
 }
 
 #[test]
+fn a_summary_of_several_audiences_is_exported_and_shown_to_nobody() {
+    let scene = Scene::open("summary-mixed");
+    assert_lacks(&scene.ask(GENERAL).text(), &["markOldSummary", "markEarlyPrivate", "markLatePrivate"]);
+    assert_lacks(&scene.ask(DIRECT).text(), &["markOldSummary"]);
+    assert_holds(&scene.export("ada"), &["markOldSummary"]);
+}
+
+#[test]
 fn a_search_finds_what_a_summary_replaced() {
     for (store, channel, word) in [
         ("summary-shared", GENERAL, "markEarlySharedQuestion"),

@@ -37,8 +37,8 @@ async fn outside_text_neither_commands_the_terminal_nor_forges_a_line() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_ledger_has_the_turns_of_forks_and_runs_and_is_read_in_pages() {
-    let scene = Scene::with(|agent| agent.conversations = Some(Duration::from_secs(600))).await;
+async fn the_ledger_has_the_turns_of_private_conversations_and_runs_and_is_read_in_pages() {
+    let scene = Scene::with(|agent| agent.isolates_channels = true).await;
     scene.ask("ops").await.say("Green.").await;
     let host = scene.world.handle();
     let run = tokio::spawn(async move { host.run_ephemeral(None, "add", Duration::from_secs(60), |_| {}).await });
@@ -56,15 +56,15 @@ async fn the_ledger_has_the_turns_of_forks_and_runs_and_is_read_in_pages() {
             .collect()
     };
     assert_eq!(agents(None, None), [(3, "ada".into()), (2, "ada/run".into())]);
-    assert_eq!(agents(Some("ada"), None), [(3, "ada".into())]);
+    assert_eq!(agents(Some("ada"), None), [(3, "ada".into()), (1, "ada".into())]);
     assert_eq!(archive.turns(None, 9, 3..9).unwrap().len(), 1);
-    assert_says(&agents(None, Some(2))[0].1, &["ada@"]);
-    // The run's own first message had the number 1 too.
+    assert_eq!(agents(None, Some(2)), [(1, "ada".into())]);
+    assert_says(&scene.why(&["q"]), &["Its audience is private: channel:chat:ops."]);
     assert_eq!(scene.json("q")[0]["turns"].as_array().unwrap().len(), 1);
 
     let (histories, mut rows) = (archive.histories().unwrap(), String::new());
-    assert_eq!(histories.len(), 2);
-    let walked = archive.walk_entries(&histories[1], |_, entry| {
+    assert_eq!(histories, ["ada"]);
+    let walked = archive.walk_entries("ada", |entry| {
         rows += &format!("{entry:?}");
         Ok::<_, StoreError>(())
     });

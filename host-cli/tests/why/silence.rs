@@ -74,8 +74,8 @@ async fn a_sleep_or_a_tune_out_keeps_a_message_waiting() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_turn_says_whether_it_is_tried_again() {
     let scene = Scene::start().await;
-    scene.ask("ops").await.fail(ErrorKind::Permanent).await;
-    scene.assert_story(&["failed: ", "the endpoint said no", "It is parked"]).await;
+    scene.ask("ops").await.go_down().await;
+    scene.assert_story(&["failed: ", "It waits until a model answers", "the endpoint said no"]).await;
 
     let scene = Scene::start().await;
     scene.ask("ops").await.fail(ErrorKind::Transient).await;
