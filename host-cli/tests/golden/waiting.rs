@@ -79,5 +79,6 @@ fn a_tune_out_with_no_end_holds_until_it_is_cancelled() {
     scene.say(OPS, "newBacklog");
     assert_lacks(&scene.ask(GENERAL).text(), &["markStillTunedOut", "newBacklog"]);
     scene.call(GENERAL, "tune_out", json!({"channelId": OPS, "mode": "cancel"}));
-    assert_holds(&scene.ask(OPS).text(), &["markStillTunedOut", "newBacklog"]);
+    assert_holds(&scene.await_request("newBacklog").text(), &["markStillTunedOut", "newBacklog"]);
+    scene.ask(OPS);
 }
