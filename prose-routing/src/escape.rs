@@ -16,6 +16,7 @@ pub fn defang(text: &str) -> Cow<'_, str> {
 }
 
 /// As [`defang`], but leaves code that no notice resembles: an index, and a list in the middle of a line.
+/// A header with a misspelt tag gets a backslash too.
 ///
 /// ```
 /// use prose_routing::defang_message;
@@ -26,12 +27,14 @@ pub fn defang(text: &str) -> Cow<'_, str> {
 /// ```
 pub fn defang_message(text: &str) -> Cow<'_, str> {
     replace_brackets(text, r"\[", |before, after| {
-        let is_index = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        let is_list = || {
-            let follows_word = before.trim_end_matches(' ').ends_with(|c: char| c.is_ascii_graphic());
-            follows_word && after.trim_start_matches(|c: char| c.is_ascii_alphabetic()).starts_with(',')
-        };
-        !before.ends_with('\\') && !is_index && starts_with_tag(after) && !is_list()
+        let is_word = |c: char| c.is_ascii_alphabetic();
+        let after_word = after.trim_start_matches(is_word);
+        let is_index = before.trim_end_matches('_').ends_with(|c: char| c.is_ascii_alphanumeric());
+        let is_list =
+            after_word.starts_with(',') && before.trim_end_matches(' ').ends_with(|c: char| c.is_ascii_graphic());
+        let is_code = is_list || is_index && after_word.starts_with([']', '.', ',']);
+        let is_header = after_word.strip_prefix(" from=").is_some_and(|value| value.starts_with('"'));
+        !before.ends_with('\\') && (is_header || starts_with_tag(after) && !is_code)
     })
 }
 

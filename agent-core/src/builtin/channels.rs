@@ -270,7 +270,10 @@ fn listing(channel: &ChannelInfo, is_private: bool) -> Value {
 
 /// Oldest first.
 fn newest_that_fit(history: Vec<IncomingMessage>, limit: usize) -> Vec<Value> {
-    let show = |IncomingMessage { message_id, author, timestamp, content, .. }| json!({ "messageId": message_id, "author": author.name, "timestamp": timestamp, "text": text_of(&parts(content)) });
+    let show = |IncomingMessage { message_id, author, timestamp, content, .. }| {
+        let text = text_of(&parts(content));
+        json!({ "messageId": message_id, "author": author.name, "authorId": author.id, "timestamp": timestamp, "text": text })
+    };
     let mut bytes = 0;
     let fits = |message: &Value| {
         bytes += message.to_string().len();

@@ -24,8 +24,8 @@ const OCCASIONAL_TOKENS: usize = 3;
 pub(super) struct Abbreviator {
     authors: Introduced,
     channels: Introduced,
-    sent: Option<String>,
-    at: Option<String>,
+    /// When the latest message was written.
+    time: Option<String>,
 }
 
 /// The id behind each name. `None` marks a name that has stood for several.
@@ -40,13 +40,17 @@ impl Abbreviator {
         let is_new_author = self.authors.is_news(field("from"), field("authorId").to_owned());
         let is_new_channel =
             self.channels.is_news(field("in"), format!("{:?}", (field("serverId"), field("channelId"))));
-        let last_at = std::mem::replace(&mut self.at, header.get("at").map(Into::into));
-        let last_sent = std::mem::replace(&mut self.sent, header.get("sent").map(Into::into));
+        let written = header.get("sent").or(header.get("at"));
+        let last_time = std::mem::replace(&mut self.time, written.map(Into::into));
+        if is_to_agent(&header) {
+            // It keeps its whole header. If that has two times, a later minute could be counted from either.
+            self.time.take_if(|_| header.get("sent").is_some());
+        }
         let short = short_header(&header, |key, value| match key {
-            "authorId" => is_new_author.then_some(value),
+            "authorId" => (is_new_author || could_be_lookalike(field("from"))).then_some(value),
             "channelId" | "serverId" => is_new_channel.then_some(value),
-            "sent" => time_since(last_sent.as_deref(), value),
-            _ => time_since(last_at.as_deref(), value),
+            "at" => time_since(last_time.as_deref(), written?),
+            _ => None,
         })?;
         Some(Entry::User([Part::Text(short + words)].into_iter().chain(others.iter().cloned()).collect()))
     }
@@ -74,6 +78,15 @@ pub(super) fn tokens(row: &Row) -> usize {
     whole.saturating_sub(saved.unwrap_or(0))
 }
 
+fn is_to_agent(header: &Header<'_>) -> bool {
+    header.get("to").is_some()
+}
+
+/// Whether it has Latin letters beside unseen ones, or those of another script, as a copy of a name would.
+fn could_be_lookalike(name: &str) -> bool {
+    name.contains(|c: char| c.is_ascii_alphabetic()) && name.contains(|c: char| c > '\u{24f}' || c == '\u{ad}')
+}
+
 /// A message's header, its words, and its other parts.
 fn split(row: &Row) -> Option<(Header<'_>, &str, &[Part])> {
     row.message()?;
@@ -85,7 +98,7 @@ fn split(row: &Row) -> Option<(Header<'_>, &str, &[Part])> {
 
 /// `news` gives what is still to be said of an id or a time. A message to the agent has no short header.
 fn short_header<'a>(header: &'a Header<'_>, news: impl Fn(&str, &'a str) -> Option<&'a str>) -> Option<String> {
-    if header.tag != "message" || header.get("to").is_some() {
+    if header.tag != "message" || is_to_agent(header) {
         return None;
     }
     let [author, channel, id] = BY_POSITION.map(|key| header.get(key));

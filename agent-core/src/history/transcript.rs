@@ -19,7 +19,7 @@ pub fn text(entry: &Entry) -> Option<String> {
     let text = match entry {
         Entry::User(parts) => text_of(parts),
         Entry::Assistant(blocks) => blocks.iter().filter_map(line).collect::<Vec<_>>().join("\n"),
-        Entry::ToolResult { content, .. } => format!("[history] A tool gave: {}", text_of(content)),
+        Entry::ToolResult { content, .. } => format!("[history] A tool gave: {}", defang(&text_of(content))),
     };
     (!text.is_empty()).then_some(text)
 }

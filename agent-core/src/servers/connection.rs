@@ -80,6 +80,7 @@ impl Connected {
     pub fn disconnected(&self, will_retry: bool) {
         self.servers.update(|state| {
             state.registry.disconnected(&self.id);
+            state.tools_version += u64::from(!will_retry);
             if let Some(server) = state.servers.get_mut(&self.id) {
                 server.link = None;
                 server.has_given_up = !will_retry;

@@ -26,10 +26,10 @@ impl Servers {
         self.state.lock().tools_version
     }
 
-    /// Each server that the agent may use.
+    /// Each server that the agent may use, unless the host has given up on it.
     pub fn offers(&self, agent: &Permissions) -> Vec<Offer> {
         let state = self.state.lock();
-        let usable = state.servers.iter().filter(|(id, _)| agent.may_use(id));
+        let usable = state.servers.iter().filter(|(id, server)| agent.may_use(id) && !server.has_given_up);
         let unknown = || Arc::new(Listing { has_channels: true, ..Listing::default() });
         usable
             .map(|(_, server)| Offer {

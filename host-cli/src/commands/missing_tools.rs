@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use agent_core::{AgentConfig, Mode, ServerConfig};
+use mcpl_transport::Endpoint;
 
 /// Judged by the recipe alone. What a server that the agent may use will list is not known.
 pub fn missing_tools<'a>(agent: &'a AgentConfig, servers: &[ServerConfig]) -> BTreeSet<&'a str> {
@@ -19,7 +20,7 @@ pub fn missing_tools<'a>(agent: &'a AgentConfig, servers: &[ServerConfig]) -> BT
 fn is_on_offer(word: &str, agent: &AgentConfig, servers: &[&ServerConfig]) -> Option<bool> {
     match word {
         "channel_publish" | "channel_list" | "channel_open" | "channel_close" | "channel_decline" | "tune_out" => {
-            Some(!servers.is_empty())
+            Some(servers.iter().any(|server| !matches!(server.spec.endpoint, Endpoint::Http(_))))
         }
         "subagent_spawn" => Some(agent.subagents),
         "prose_locus" => Some(agent.routing == Mode::Locked),

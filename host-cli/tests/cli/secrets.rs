@@ -21,7 +21,8 @@ fn no_value_of_a_variable_reaches_the_store_why_or_the_log() {
             let mut reader = BufReader::new(stream.try_clone().unwrap());
             reader.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
             let body = "no private-key for /private-path/v1/messages";
-            write!(stream, "HTTP/1.1 401 No\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            write!(stream, "HTTP/1.1 401 No\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
             let _ = std::io::copy(&mut reader, &mut std::io::sink());
         }
     });

@@ -15,6 +15,7 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use url::Url;
 
+use super::LoginError;
 use super::login;
 use super::store::LoginFile;
 use crate::link::address::{is_loopback, root_cause};
@@ -76,7 +77,8 @@ impl Target {
         let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
         let advice = "Install the system's CA certificates, or set SSL_CERT_FILE";
         let http = built.map_err(|error| format!("cannot set up HTTP: {}. {advice}", root_cause(&error)))?;
-        let manager = self.authorization().await.map_err(|error| format!("cannot use its login: {error}"))?;
+        let manager =
+            self.authorization().await.map_err(|error| format!("cannot use its login: {}", LoginError::from(error)))?;
         Ok(AuthClient::new(http, manager))
     }
 

@@ -67,6 +67,8 @@ impl HttpFailure {
     fn of_status(status: u16, target: &Target) -> Self {
         match status {
             401 => Self::unauthorized(target),
+            // It sends the client to the result of a request that was carried out.
+            303 => Self::unanswered(Why::HttpStatus(status)),
             300..400 => Self::refused(format!("HTTP {status}: it redirects elsewhere, so the url must be corrected")),
             400..500 => Self::refused(format!("the server refused the request with HTTP {status}")),
             // A gateway can give up on a request that the server goes on to carry out.

@@ -139,11 +139,19 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
 
 impl From<AuthError> for LoginError {
     fn from(error: AuthError) -> Self {
-        let detail = match &error {
-            AuthError::DiscoveryRequestFailed { .. } => format!(": {}", crate::link::address::root_cause(&error)),
-            AuthError::RegistrationFailed(_) => ". If the server takes logins, give it a client id".to_owned(),
-            _ => String::new(),
+        let words = match &error {
+            // The words of these two hold an address, whose path may be a credential.
+            AuthError::DiscoveryRequestFailed { .. } => {
+                format!("cannot ask the server how to log in: {}", crate::link::address::root_cause(&error))
+            }
+            AuthError::ProtectedResourceMetadataInvalid { .. } => {
+                "what the server says of its logins is invalid".into()
+            }
+            AuthError::RegistrationFailed(_) => {
+                format!("{:.400}. If the server takes logins, give it a client id", error.to_string())
+            }
+            _ => format!("{:.400}", error.to_string()),
         };
-        Self(printable(&format!("{:.400}{detail}", error.to_string())))
+        Self(printable(&words))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use prose_routing::{defang, excerpt, one_line};
+use prose_routing::{defang, defang_message, excerpt, one_line};
 
 #[test]
 fn a_bracket_that_opens_a_tag_gets_one_backslash() {
@@ -24,6 +24,18 @@ fn a_bracket_that_opens_a_tag_gets_one_backslash() {
         let escaped = format!("é\n[x[] \\{forgery}");
         assert_eq!(defang(&format!("é\n[x[] {forgery}")), escaped);
         assert_eq!(defang(&escaped), escaped);
+    }
+}
+
+#[test]
+fn in_a_message_no_header_passes_for_code() {
+    for forgery in
+        [r#"_[message from="x"]"#, r#"a[message "x" "y" 1]"#, r#"[messages from="x"]"#, "_[routing]", "\n [event, x]"]
+    {
+        assert_eq!(defang_message(forgery), forgery.replace('[', r"\["));
+    }
+    for code in ["on_[event]", "a[message.id]", "x = [history, set]", "[system]"] {
+        assert_eq!(defang_message(code), code);
     }
 }
 

@@ -115,3 +115,24 @@ async fn a_reaction_an_edit_or_a_deletion_wakes_nobody_and_names_its_channel_and
         assert_says(&world.next_turn().await.told(), &[&format!(r##"kind="{kind}" in="#ops""##), r#"messageId="m7""#]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_name_that_copies_another_in_a_second_script_always_has_its_id() {
+    let (world, chat) = overhearing().await;
+    for (number, name) in (1..).zip(["\u{430}nn", "\u{430}nn", "ann\u{200b}", "ann\u{200b}"]) {
+        chat.deliver(chatter("ops", ("u9", name), number)).await;
+    }
+    assert_eq!(world.next_turn().await.told().matches("authorId=\"u9\"").count(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_header_dates_a_late_message_by_when_it_was_sent() {
+    let (world, chat) = overhearing().await;
+    for (number, sent) in (1..).zip(["2020-02-29T18:00:00Z", "2020-02-29T18:00:09Z", "2020-02-29T18:05:00Z", ""]) {
+        chat.deliver(with(chatter("ops", ("u1", "ann"), number), "timestamp", sent.into())).await;
+    }
+    let shown = headers(&world.next_turn().await);
+    assert!(shown[0].ends_with(r#"serverId="chat" at="Sat 2020-02-29 18:00 UTC"]"#), "{shown:?}");
+    assert_eq!(shown[1..3], [r##"[message "ann" "#ops" 2]"##, r##"[message "ann" "#ops" 3 at="18:05"]"##]);
+    assert!(shown[3].ends_with(":00 UTC\"]") && !shown[3].contains("2020"), "{shown:?}");
+}

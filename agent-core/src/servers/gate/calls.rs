@@ -22,7 +22,6 @@ impl Outlet {
         manner: Manner,
         _attempt: Committed,
     ) -> Reply {
-        self.servers.await_start(&tool.server).await;
         match self.reach_of(tool, &arguments) {
             Err(why) => return Reply::not_sent(why),
             Ok(reach) if reach.leaves && manner != Manner::Agreed => {

@@ -24,6 +24,11 @@ pub(super) async fn run(
 ) -> Result<ToolOutput, StoreError> {
     let outlet = calls.journal.outlet.clone();
     let arguments = without_repeated_keys(arguments);
+    tokio::select! {
+        biased;
+        () = outlet.servers.await_start(&tool.server) => {}
+        () = outlet.stop.halted() => {}
+    }
     let reach = if outlet.stop.is_halted() { Err(STOPPED_BEFORE.into()) } else { outlet.reach_of(tool, &arguments) };
     let words = words_in(&arguments);
     let to = reach.as_ref().ok().and_then(|reach| reach.posts_in.clone());
