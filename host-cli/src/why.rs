@@ -83,6 +83,7 @@ fn status(story: &Story) -> Option<String> {
         MessageStatus::WasTunedOut => {
             "A tune-out kept it aside. The agent gets a copy at the end, if it is among the newest.".into()
         }
+        MessageStatus::Withdrawn => "Its server replaced or withdrew it before the agent had read it.".into(),
         MessageStatus::Dropped => {
             "It left the inbox unread: it was cancelled, newer ones pushed it out, or its agent ended.".into()
         }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize, ser::SerializeMap};
 use serde_json::Value;
 
-use crate::Content;
 use crate::lenient::{absent_if_invalid, wire_types};
+use crate::{Coalesced, Content};
 
 wire_types! {
     derive(PartialEq)
@@ -133,6 +133,10 @@ wire_types! {
         thread_id: Option<String>,
         metadata: Option<Value>,
         tags: Vec<String>,
+        /// Tells the versions of one message apart. It goes with `coalesce`.
+        event_id: Option<String>,
+        /// For [`Coalesce::read`](crate::Coalesce::read).
+        coalesce: Option<Value>,
     }
 
     /// Who wrote a message.
@@ -152,6 +156,7 @@ wire_types! {
         accepted: bool,
         conversation_id: Option<String>,
         reason: Option<String>,
+        coalesce: Option<Coalesced>,
     }
 
     /// The params of `channels/publish`.

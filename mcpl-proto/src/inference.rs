@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::lenient::{absent_if_invalid, wire_types};
-use crate::{Capability, Content};
+use crate::{Capability, Coalesced, Content};
 
 wire_types! {
     derive(PartialEq)
@@ -17,6 +17,8 @@ wire_types! {
         origin: Option<Value>,
         tags: Vec<String>,
         payload: PushPayload,
+        /// For [`Coalesce::read`](crate::Coalesce::read).
+        coalesce: Option<Value>,
     }
 
     /// What a push event says.
@@ -29,6 +31,7 @@ wire_types! {
         accepted: bool,
         inference_id: Option<String>,
         reason: Option<String>,
+        coalesce: Option<Coalesced>,
     }
 
     /// The answer to `context/beforeInference`.

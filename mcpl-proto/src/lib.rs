@@ -7,6 +7,7 @@ pub mod method;
 
 mod capability;
 mod channels;
+mod coalescing;
 mod content;
 mod decoder;
 mod digest;
@@ -26,5 +27,5 @@ mod tags;
 mod tools;
 mod uri;
 
-pub use {capability::*, channels::*, content::*, decoder::*, digest::*, error::*, frame::*, grant::*};
+pub use {capability::*, channels::*, coalescing::*, content::*, decoder::*, digest::*, error::*, frame::*, grant::*};
 pub use {impact::*, inference::*, json::read_json, manifest::*, policy::*, session::*, tags::*, tools::*, uri::*};

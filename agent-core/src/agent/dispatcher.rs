@@ -106,10 +106,14 @@ impl Dispatcher {
         stored.await?.pop().flatten().ok_or_else(|| StoreError::Corrupt("the store gave a message no id".into()))
     }
 
-    /// Queues one commit of a server's messages, and wakes whom they concern.
-    pub(super) fn admit(&self, agent: &Arc<Agent>, messages: Vec<Placed>) -> Stored<Vec<Option<MessageId>>> {
+    /// Queues one commit of `writes` and then a server's messages, and wakes whom they concern.
+    pub(super) fn admit(
+        &self,
+        agent: &Arc<Agent>,
+        messages: Vec<Placed>,
+        mut writes: Vec<Write>,
+    ) -> Stored<Vec<Option<MessageId>>> {
         let _order = self.surroundings.intake_order.lock();
-        let mut writes = Vec::new();
         let mut to_notify = Vec::new();
         let mut is_anyone_waiting = false;
         for Placed { mut message, channel, fingerprint, interrupted } in messages {
@@ -119,6 +123,10 @@ impl Dispatcher {
                 writes.extend(self.tell_interrupted(agent, &speaker, notice, &conversation));
             }
             let is_shelved = shelf.is_some();
+            if is_shelved {
+                // Its module may show it to a model at any time.
+                agent.resources.attention.subjects.claim(&message);
+            }
             let arrival =
                 format::admit(&message, &agent.resources.storage.inbox, shelf.unwrap_or_else(|| conversation.key()));
             writes.push(Write::Admit(Arrival { fingerprint, ..arrival }));

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use channel_registry::ChannelRef;
 use futures_util::future::BoxFuture;
-use mcpl_proto::{Author, IncomingMessage, IncomingResult, MessageVerdict, PushEvent, PushResult, tag_closure};
+use mcpl_proto::{Coalesced, IncomingMessage, IncomingResult, MessageVerdict, PushEvent, PushResult};
 use mcpl_transport::Responder;
 use tokio::sync::mpsc;
 
+use super::arrival::{self, Arrived};
+use super::coalescing::Coalescer;
 use super::dispatcher::Placed;
 use super::{Agent, Dispatcher};
 use crate::servers::{ChannelFacts, Connected};
 use crate::store::StoreError;
-use crate::types::{Audience, Cause, Destination, Message, Reason, Source, Standing, Tag, digest, notice, parts};
+use crate::types::{Audience, Message, digest, notice};
 
 const NOT_STORED: &str = "the host could not store it";
 /// How many batches of messages may wait for the disk before the server is read more slowly.
@@ -25,6 +27,7 @@ pub(crate) struct Intake {
     server: Arc<str>,
     dispatcher: Arc<Dispatcher>,
     batches: mpsc::Sender<Unacknowledged>,
+    coalescer: Coalescer,
 }
 
 /// Messages on their way to the disk, and who is waiting to hear of it.
@@ -55,7 +58,9 @@ pub(crate) async fn acknowledge(mut batches: mpsc::Receiver<Unacknowledged>) {
                 }
                 responder.ok(&IncomingResult { results });
             }
-            Requester::Push(responder) => responder.ok(&PushResult { accepted, inference_id: None, reason: reason() }),
+            Requester::Push(responder) => {
+                responder.ok(&PushResult { accepted, reason: reason(), ..PushResult::default() })
+            }
             Requester::Nobody => {}
         }
     }
@@ -65,76 +70,51 @@ impl Intake {
     /// Give the receiver to [`acknowledge`].
     pub fn new(server: Arc<str>, dispatcher: Arc<Dispatcher>) -> (Self, mpsc::Receiver<Unacknowledged>) {
         let (batches, committing) = mpsc::channel(BATCHES_IN_FLIGHT);
-        (Self { server, dispatcher, batches }, committing)
+        (Self { coalescer: Coalescer::new(server.clone()), server, dispatcher, batches }, committing)
     }
 
-    pub async fn incoming(&self, connected: &Connected, messages: Vec<IncomingMessage>, responder: Responder) {
+    pub async fn incoming(&mut self, connected: &Connected, messages: Vec<IncomingMessage>, responder: Responder) {
         let Some(agent) = self.dispatcher.owner_of(&self.server) else { return };
-        let resources = &agent.resources;
-        let now = resources.runtime.clock.now();
-        let mut placed = Vec::new();
+        // A coalesced message is stored at once, and must not overtake those before it.
+        let is_one_by_one = messages.iter().any(|message| message.coalesce.is_some());
+        let mut batch = Vec::new();
         let mut verdicts = Vec::new();
-        for incoming in messages {
-            let IncomingMessage { channel_id, message_id, author, timestamp, content, thread_id, metadata, tags } =
-                incoming;
-            let channel = ChannelRef::new(self.server.clone(), channel_id);
-            let accepted = connected.has_channel(&channel);
-            if accepted {
-                let fingerprint =
-                    (!message_id.is_empty()).then(|| digest(&("message", &channel, &message_id, &content)));
-                let interrupted = resources.servers.barge_in(&channel, metadata.as_ref());
-                let mut cause = Cause::new(Reason::Message, Source::Channel { server: self.server.clone() }, now);
-                cause.reply_to = Some(Destination { channel, thread: thread_id });
-                let mut message = Message {
-                    external_id: Some(message_id.clone()),
-                    author: Some(author),
-                    tags: tag_closure(tags),
-                    metadata,
-                    barges_in: interrupted.is_some(),
-                    ..Message::new(cause, parts(content))
-                };
-                message.note_sent(&timestamp);
-                placed.push(Placed { interrupted, ..place(connected, &agent, message, fingerprint) });
-            }
-            let reason = (!accepted).then(|| "unknown channel".to_owned());
-            let conversation_id = accepted.then(|| agent.name().to_owned());
-            verdicts.push(MessageVerdict { message_id, accepted, conversation_id, reason });
+        for message in messages {
+            let message_id = message.message_id.clone();
+            let taken = match arrival::of_message(connected, &agent, &self.server, message) {
+                Ok(Arrived::Plain(placed)) if !is_one_by_one => {
+                    batch.push(placed);
+                    Ok(None)
+                }
+                Ok(arrived) => self.store_now(connected, &agent, arrived).await,
+                Err(reason) => Err(reason),
+            };
+            let conversation_id = taken.is_ok().then(|| agent.name().to_owned());
+            let reason = taken.as_ref().err().map(|&reason| reason.to_owned());
+            verdicts.push(MessageVerdict {
+                message_id,
+                accepted: taken.is_ok(),
+                conversation_id,
+                reason,
+                coalesce: taken.ok().flatten(),
+            });
         }
-        self.store(connected, &agent, placed, Requester::Incoming(responder, verdicts)).await;
+        if is_one_by_one {
+            return responder.ok(&IncomingResult { results: verdicts });
+        }
+        self.store(connected, &agent, batch, Requester::Incoming(responder, verdicts)).await;
     }
 
-    pub async fn push(&self, connected: &Connected, event: PushEvent, responder: Responder) {
+    pub async fn push(&mut self, connected: &Connected, event: PushEvent, responder: Responder) {
         let Some(agent) = self.dispatcher.owner_of(&self.server) else { return };
-        let text = |member| event.origin_text(member).filter(|text| !text.is_empty()).map(String::from);
-        let reason = reason_for(&event);
-        let author = text("authorName").map(|name| Author { id: text("authorId").unwrap_or_default(), name });
-        let external_id = text("messageId");
-        let label = text("channelName");
-        let parent = text("parentMcplChannelId").or_else(|| text("parentChannelId"));
-        let channel = text("mcplChannelId").filter(|_| !reason.is_heartbeat());
-        let reply_to = channel
-            .map(|id| Destination { channel: ChannelRef::new(self.server.clone(), id), thread: text("threadId") });
-
-        let PushEvent { feature_set, event_id, timestamp, origin, tags, payload, .. } = event;
-        // Discord gives every edit of a message one id, so the content counts too.
-        let fingerprint =
-            (!event_id.is_empty()).then(|| digest(&("event", &self.server, &event_id, &external_id, &payload.content)));
-        let source = Source::Push { server: self.server.clone(), feature_set };
-        let cause = Cause { reply_to, ..Cause::new(reason, source, agent.resources.runtime.clock.now()) };
-        let mut message = Message {
-            external_id,
-            author,
-            tags: tag_closure(tags),
-            metadata: origin,
-            ..Message::new(cause, parts(payload.content))
-        };
-        message.note_sent(&timestamp);
-        if let Some(to) = &message.cause.reply_to {
-            let dm_with = message.author.as_ref().filter(|_| message.has(Tag::Dm));
-            connected.pushed_in(&to.channel, label.as_deref(), dm_with, parent.as_deref(), agent.config());
+        match arrival::of_push(connected, &agent, &self.server, event) {
+            Ok(Arrived::Plain(placed)) => self.store(connected, &agent, vec![placed], Requester::Push(responder)).await,
+            Ok(arrived) => responder.ok(&match self.store_now(connected, &agent, arrived).await {
+                Ok(coalesce) => PushResult { accepted: true, coalesce, ..PushResult::default() },
+                Err(reason) => PushResult { reason: Some(reason.into()), ..PushResult::default() },
+            }),
+            Err(error) => responder.err(error),
         }
-        self.store(connected, &agent, vec![place(connected, &agent, message, fingerprint)], Requester::Push(responder))
-            .await;
     }
 
     /// Leaves word of channels that the subscription policy has opened. A fingerprint keeps it from being told twice.
@@ -166,36 +146,30 @@ impl Intake {
             messages.iter().any(|placed| placed.message.cause.audience.is_private()).then(|| connected.stored());
         // Its agent may have been replaced during the wait.
         let agent = self.dispatcher.owner_of(&self.server).unwrap_or_else(|| agent.clone());
-        let stored = self.dispatcher.admit(&agent, messages);
+        let stored = self.dispatcher.admit(&agent, messages, Vec::new());
         let stored = Box::pin(async move {
             stored.await?;
             if let Some(channels_stored) = channels_stored { channels_stored.await } else { Ok(()) }
         });
         room.send(Unacknowledged { stored, requester });
     }
-}
 
-/// Fills in what follows from the message's tags, and from what the host knows of its channel.
-fn place(connected: &Connected, agent: &Agent, mut message: Message, fingerprint: Option<[u8; 16]>) -> Placed {
-    let channel = connected.place(&mut message, agent.config());
-    message.cause.standing = if message.has(Tag::Private) || channel.is_direct {
-        Standing::Private
-    } else if message.has(Tag::System) {
-        Standing::System
-    } else if message.has(Tag::Addressed) {
-        Standing::Addressed
-    } else {
-        Standing::Unaddressed
-    };
-    Placed { message, channel, fingerprint, interrupted: None }
-}
-
-/// A reminder comes from the same feature set, under another source.
-fn reason_for(event: &PushEvent) -> Reason {
-    let is_heartbeat = event.feature_set == "heartbeat" && event.origin_text("source") == Some("heartbeat");
-    match event.origin.as_ref().filter(|_| is_heartbeat) {
-        Some(origin) if origin["silent"] == true => Reason::SilentTick,
-        Some(_) => Reason::Heartbeat,
-        None => Reason::Message,
+    /// Waits for the disk, since what the next event of a subject does depends on this one. An error is for the server.
+    async fn store_now(
+        &mut self,
+        connected: &Connected,
+        agent: &Arc<Agent>,
+        arrived: Arrived,
+    ) -> Result<Option<Coalesced>, &'static str> {
+        // A channel that it has made private must stay so after a crash.
+        let channels_stored = connected.stored();
+        let stored = match arrived {
+            Arrived::Plain(placed) => self.dispatcher.admit(agent, vec![placed], Vec::new()).await.map(|_| None),
+            Arrived::Coalesced(occurrence) => self.coalescer.take(&self.dispatcher, agent, occurrence).await.map(Some),
+        };
+        channels_stored.await.and(stored).map_err(|error| {
+            tracing::error!("cannot store a message, so it is refused: {error}");
+            NOT_STORED
+        })
     }
 }

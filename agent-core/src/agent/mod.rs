@@ -1,6 +1,8 @@
 //! An agent: one memory, and a task for each conversation that has work.
 
 mod access;
+mod arrival;
+mod coalescing;
 mod conversation;
 mod conversations;
 mod dispatcher;

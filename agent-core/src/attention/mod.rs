@@ -5,6 +5,7 @@ mod queue;
 mod rules;
 mod scheduler;
 mod spending;
+mod subjects;
 mod waiting;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub(crate) use self::queue::{Queue, QueueAccess, refresh};
 use self::rules::RuleCounters;
 pub(crate) use self::scheduler::{Circumstances, Event, Next, Scheduler};
 pub(crate) use self::spending::{Allowance, Spending};
+pub(crate) use self::subjects::{Earlier, Subject, Subjects};
 pub(crate) use self::waiting::Waiting;
 use crate::servers::ChannelFacts;
 use crate::spec::AgentConfig;
@@ -31,6 +33,7 @@ pub(crate) struct Attention {
     counters: Mutex<RuleCounters>,
     bots: Mutex<BotLoops>,
     pub spending: Arc<Spending>,
+    pub subjects: Subjects,
     /// The latest sleep of the whole agent.
     pub sleep: Watched<Option<Sleep>>,
 }
@@ -50,7 +53,14 @@ impl Sleep {
 
 impl Attention {
     pub fn new(config: Arc<AgentConfig>, spending: Arc<Spending>, sleep: Option<Sleep>) -> Self {
-        Self { config, counters: Mutex::default(), bots: Mutex::default(), spending, sleep: Watched::new(sleep) }
+        Self {
+            config,
+            counters: Mutex::default(),
+            bots: Mutex::default(),
+            spending,
+            subjects: Subjects::default(),
+            sleep: Watched::new(sleep),
+        }
     }
 
     /// Decides whether and when a server's message wakes the agent. One that does not is read in a later turn.

@@ -83,6 +83,7 @@ fn host_info() -> HostInfo {
         name: "mcpl-host".to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         enabled_capabilities_setting: "this server's enabledCapabilities".to_owned(),
+        coalesces: true,
     }
 }
 
@@ -144,7 +145,7 @@ impl Session {
     }
 
     async fn call(&mut self, call: Call, responder: Responder) {
-        let Self { connected, intake, .. } = &*self;
+        let Self { connected, intake, .. } = self;
         match call {
             Call::Register(params) => {
                 intake.opened_by_policy(connected, connected.register(params.channels, &[], responder)).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use channel_registry::{Author as Decider, ChannelRef, MAX_ID_BYTES, Registered};
-use mcpl_proto::{Author, ChannelDescriptor, Grant, ListResult, Tool};
+use mcpl_proto::{Author, Capability, ChannelDescriptor, Grant, ListResult, RpcError, Tool, code};
 use mcpl_transport::{Peer, Responder};
 
 use super::audiences::AudienceRules;
@@ -91,6 +91,16 @@ impl Connected {
 
     pub fn has_channel(&self, id: &ChannelRef) -> bool {
         self.servers.state.lock().registry.get(id).is_some()
+    }
+
+    /// Refuses a push into a channel's scope, unless a message there would be taken.
+    pub fn admits_push_in(&self, id: &ChannelRef) -> Result<(), RpcError> {
+        let state = self.servers.state.lock();
+        if !state.allows(&self.id, Capability::ChannelsIncoming) {
+            return Err(RpcError::new(code::CHANNEL_NOT_PERMITTED, "Channel not permitted"));
+        }
+        let registered = state.registry.get(id).filter(|channel| !channel.is_placeholder());
+        registered.map(drop).ok_or_else(|| RpcError::new(code::UNKNOWN_CHANNEL, "Unknown channel"))
     }
 
     /// Takes note of a channel that a push names. `dm_with` is the other party, if the push is a direct message.

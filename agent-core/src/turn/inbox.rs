@@ -26,7 +26,12 @@ impl Inbox {
     pub async fn refresh(&self, resources: &Resources) -> Result<(), StoreError> {
         let mut queues = vec![&*self.own, &*self.background, &*self.shared_background];
         queues.dedup_by(|one, other| std::ptr::eq(*one, *other));
-        attention::refresh(&queues, &resources.storage).await
+        attention::refresh(&queues, &resources.storage).await?;
+        for queue in queues {
+            // The commit that withdrew them takes them out of the store.
+            queue.lock().close_where(|waiting| resources.attention.subjects.is_withdrawn(&waiting.message));
+        }
+        Ok(())
     }
 
     /// Puts a backlog of notices that is too long to load at once in the logs, page by page.
@@ -83,8 +88,11 @@ impl Inbox {
     }
 }
 
-/// What history keeps of a message. A wake with no content leaves nothing.
+/// What history keeps of a message. A wake with no content leaves nothing, and nor does a withdrawn message.
 pub(super) fn row_of(waiting: &Waiting, resources: &Resources, config: &AgentConfig) -> Option<Row> {
+    if !resources.attention.subjects.claim(&waiting.message) {
+        return None;
+    }
     let content = Some(waiting.message.render(&config.timezone)).filter(|content| !content.is_empty())?;
     let kind = if waiting.message.is_outside() { RowKind::Message(waiting.id) } else { RowKind::Notice };
     let mut entry = Entry::User(content);

@@ -54,9 +54,10 @@ impl Setting {
     pub fn open(self, first: MessageId, wakes: &[MessageId]) -> Option<Turn> {
         let inbox = self.inbox.clone()?;
         let queue = inbox.own.lock();
-        let taken: Vec<&Waiting> = wakes.iter().filter_map(|&id| queue.scheduler.get(id)).collect();
+        let mut taken: Vec<&Waiting> = wakes.iter().filter_map(|&id| queue.scheduler.get(id)).collect();
+        taken.retain(|waiting| self.resources.attention.subjects.claim(&waiting.message));
         let opened_by = OpenedBy::merge(taken.iter().map(|waiting| &waiting.opened_by))?;
-        let first = queue.scheduler.get(first).or(taken.first().copied())?;
+        let first = taken.iter().find(|waiting| waiting.id == first).or(taken.first())?;
         let left_off = first.message.follows.as_ref().and_then(|earlier| earlier.opening.clone());
         let opener = opener(&first.message);
         let wakes: Vec<_> = taken.iter().map(|waiting| waiting.id).collect();

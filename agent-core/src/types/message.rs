@@ -39,6 +39,9 @@ pub struct Message {
     /// When its server says that it was sent, if that was well before it arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_at: Option<Timestamp>,
+    /// Marks a message that its server may replace or withdraw until it is read.
+    #[serde(skip)]
+    pub(crate) occurrence: Option<u64>,
     /// When it may open a turn. With `None` it is read during some other turn.
     pub(crate) wakes_at: Option<Timestamp>,
     /// Whether its author spoke over the agent. It then opens the next turn, whatever else waits.
@@ -78,6 +81,7 @@ impl Message {
             metadata: None,
             wake: None,
             sent_at: None,
+            occurrence: None,
             barges_in: false,
             label: None,
             in_placeholder: false,

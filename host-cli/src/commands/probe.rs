@@ -42,6 +42,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut findings = Findings::new(policy.clone());
     let spec = ServerSpec { policy, reconnect: None, ..ServerSpec::new(SERVER, endpoint(&args)?) };
     let host = HostInfo {
+        coalesces: true,
         name: "mcpl-host".to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         enabled_capabilities_setting: "--allow".to_owned(),

@@ -1,8 +1,8 @@
 //! How the host greets a server, with `initialize` or `server/discover`, and what it makes of the answer.
 
 use mcpl_proto::{
-    DiscoverResult, FeatureSetOff, InitializeResult, Manifest, PROTOCOL_VERSIONS, Policy, RpcError, STATELESS_VERSION,
-    code, from_raw, method,
+    Coalesce, DiscoverResult, FeatureSetOff, InitializeResult, Manifest, PROTOCOL_VERSIONS, Policy, RpcError,
+    STATELESS_VERSION, code, from_raw, method,
 };
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,8 @@ pub struct HostInfo {
     pub version: String,
     /// What the operator edits to set [`Policy::enabled_capabilities`]. Warnings and errors name it in their advice.
     pub enabled_capabilities_setting: String,
+    /// Whether it acts on [`Coalesce`], and so advertises `eventCoalescing`.
+    pub coalesces: bool,
 }
 
 impl Default for HostInfo {
@@ -29,6 +31,7 @@ impl Default for HostInfo {
             name: env!("CARGO_PKG_NAME").to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             enabled_capabilities_setting: "Policy::enabled_capabilities".to_owned(),
+            coalesces: false,
         }
     }
 }
@@ -37,6 +40,7 @@ impl Default for HostInfo {
 /// needs `initialize`, so there the newest is tried only if that is refused.
 pub(super) struct Handshake {
     client_info: Value,
+    coalesces: bool,
     is_http: bool,
     stage: Stage,
 }
@@ -61,7 +65,12 @@ pub(super) enum Progress {
 impl Handshake {
     pub fn new(host: &HostInfo, is_http: bool) -> Self {
         let stage = if is_http { Stage::Discovering { is_repeat: false } } else { Stage::Initializing };
-        Self { client_info: json!({ "name": host.name, "version": host.version }), is_http, stage }
+        Self {
+            client_info: json!({ "name": host.name, "version": host.version }),
+            coalesces: host.coalesces,
+            is_http,
+            stage,
+        }
     }
 
     /// The method to send now.
@@ -73,7 +82,7 @@ impl Handshake {
         if self.method() == method::DISCOVER {
             return json!({ "_meta": self.stateless_meta() });
         }
-        let capabilities = if self.is_http { json!({}) } else { mcpl_capabilities() };
+        let capabilities = if self.is_http { json!({}) } else { mcpl_capabilities(self.coalesces) };
         json!({ "protocolVersion": PROTOCOL_VERSIONS[0], "clientInfo": self.client_info, "capabilities": capabilities })
     }
 
@@ -117,8 +126,8 @@ impl Handshake {
     }
 }
 
-fn mcpl_capabilities() -> Value {
-    json!({ "experimental": { "mcpl": {
+fn mcpl_capabilities(coalesces: bool) -> Value {
+    let mut mcpl = json!({
         "version": "0.5",
         "pushEvents": true,
         "contextHooks": { "beforeInference": true },
@@ -127,7 +136,11 @@ fn mcpl_capabilities() -> Value {
         "modelInfo": true,
         "channels": true,
         "featureSets": true,
-    }}})
+    });
+    if coalesces {
+        mcpl["eventCoalescing"] = Coalesce::support();
+    }
+    json!({ "experimental": { "mcpl": mcpl } })
 }
 
 fn rejection(outcome: &Outcome) -> Option<&RpcError> {

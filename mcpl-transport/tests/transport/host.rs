@@ -212,7 +212,12 @@ async fn backoff_doubles_to_its_cap_and_starts_over_after_a_good_connection() {
 
 #[tokio::test(start_paused = true)]
 async fn a_host_is_introduced_and_advised_in_its_own_words() {
-    let host = HostInfo { name: "mine".into(), version: "2".into(), enabled_capabilities_setting: "--permit".into() };
+    let host = HostInfo {
+        name: "mine".into(),
+        version: "2".into(),
+        enabled_capabilities_setting: "--permit".into(),
+        coalesces: false,
+    };
     let (mut rig, initialize) = Rig::dial_with(|spec| Connection::for_host(spec, host)).await;
     assert_eq!(initialize["params"]["clientInfo"], json!({ "name": "mine", "version": "2" }));
     rig.send([hello(&initialize, manifest())]).await;

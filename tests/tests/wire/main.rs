@@ -1,6 +1,7 @@
 //! The protocol from end to end: what servers send, what they are granted, and what the model sees of it.
 
 mod captures;
+mod coalescing;
 mod context;
 mod grants;
 mod intake;

@@ -112,6 +112,8 @@ pub enum MessageStatus {
     TunedOut,
     /// A tune-out held it, and has dropped it or passed a copy on.
     WasTunedOut,
+    /// Its server replaced or withdrew it before any turn read it.
+    Withdrawn,
     /// It left the inbox unread.
     Dropped,
 }
@@ -185,7 +187,9 @@ fn story(records: &Records, number: MessageId) -> Result<Option<Story>, StoreErr
     turns.extend(running_turns(records, &owner, number)?);
 
     let is_tuned_out = kept.queue.starts_with(TUNE_OUT_SHELF);
+    let is_withdrawn = kept.is_hidden && message.occurrence.is_some() && turns.is_empty();
     let status = match kept.progress {
+        _ if is_withdrawn => MessageStatus::Withdrawn,
         _ if turns.last().is_some_and(|turn| turn.ending == TurnEnding::Running) => MessageStatus::InTurn,
         Progress::InInbox if is_tuned_out => MessageStatus::TunedOut,
         _ if is_tuned_out => MessageStatus::WasTunedOut,
@@ -209,7 +213,7 @@ fn story(records: &Records, number: MessageId) -> Result<Option<Story>, StoreErr
         wakes_at,
         wake,
         status,
-        is_rewound: kept.is_hidden,
+        is_rewound: kept.is_hidden && !is_withdrawn,
         drafts: drafts(records, &turns)?,
         turns,
     }))

@@ -33,6 +33,8 @@ struct StoredMessage<'a> {
     wakes_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sent_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    occurrence: Option<u64>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     barges_in: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,7 @@ impl Format for Message {
             wake: self.wake.as_ref().map(Cow::Borrowed),
             wakes_at: self.wakes_at,
             sent_at: self.sent_at,
+            occurrence: self.occurrence,
             barges_in: self.barges_in,
             label: self.label.as_deref().map(Cow::Borrowed),
             in_placeholder: self.in_placeholder,
@@ -84,6 +87,7 @@ impl StoredMessage<'_> {
             wake: self.wake.map(Cow::into_owned),
             wakes_at: self.wakes_at,
             sent_at: self.sent_at,
+            occurrence: self.occurrence,
             barges_in: self.barges_in,
             label: self.label.map(Cow::into_owned),
             in_placeholder: self.in_placeholder,

@@ -40,6 +40,7 @@ records! {
     Incarnation => "incarnation:" String;
     Spent => "spent:" String;
     Listing => "listing:" Arc<str>;
+    Receipt => "receipt:" (Arc<str>, String);
     ToolState => "tool-state:" (Arc<str>, Audience);
     ModuleValue => "module:" (String, String);
 }
@@ -96,6 +97,14 @@ pub(crate) struct Listing {
     pub instructions: Option<String>,
     /// Whether its grant lets it register channels, or be published to.
     pub has_channels: bool,
+}
+
+/// The answer to a coalesced event, under its server and a digest of its id.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// As MCPL writes it.
+    pub answer: mcpl_proto::Coalesced,
+    pub at: Timestamp,
 }
 
 /// The latest state that a server's tools returned to one audience.

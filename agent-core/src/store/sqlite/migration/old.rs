@@ -242,6 +242,7 @@ impl From<Message> for types::Message {
             label: old.label,
             in_placeholder: old.in_placeholder,
             sent_at: None,
+            occurrence: None,
             invitation: old.invitation,
             follows: old.follows.map(|Follows { opened_by, opening }| Box::new(types::Follows { opened_by, opening })),
         }
