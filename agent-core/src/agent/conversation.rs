@@ -146,7 +146,7 @@ impl Conversation {
                 () = run_state_changed => {}
                 () = sleep_changed => {}
                 () = health_changed => {}
-                () = resources.servers.until_back(&idle.channels), if !idle.channels.is_empty() => {}
+                () = resources.servers.until_reachable(&idle.channels), if !idle.channels.is_empty() => {}
                 () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
             }
         }
@@ -316,7 +316,7 @@ impl Conversation {
             }
             // Its turn, or else its sign, is due as soon as the channel is back.
             let channel = waiting.opened_by.origin().reply_to.as_ref().map(|to| &to.channel);
-            channels.extend(channel.filter(|channel| self.agent.resources.servers.is_away(channel)).cloned());
+            channels.extend(channel.filter(|channel| self.agent.resources.servers.is_unreachable(channel)).cloned());
         }
         self.show_unanswered();
         let unshown = self.unanswered.iter().filter_map(|(_, message)| message.cause.reply_to.as_ref());

@@ -66,7 +66,7 @@ impl Signs<'_> {
         let mut to_post = Vec::<Destination>::new();
         for (id, message) in messages.filter(|(_, message)| message.calls_for_answer()) {
             let Some(to) = message.cause.reply_to.clone() else { continue };
-            if servers.is_away(&to.channel) || !shown.insert(id) {
+            if servers.is_unreachable(&to.channel) || !shown.insert(id) {
                 continue;
             }
             match message.external_id.clone().filter(|_| servers.takes_acknowledgements(&to.channel)) {
@@ -93,7 +93,7 @@ impl Signs<'_> {
     pub fn show_unanswered(&mut self, messages: Vec<(MessageId, Message)>) -> Vec<(MessageId, Message)> {
         let resources = &self.agent.resources;
         let (away, here): (Vec<_>, Vec<_>) = messages.into_iter().partition(|(_, message)| {
-            message.cause.reply_to.as_ref().is_some_and(|to| resources.servers.is_away(&to.channel))
+            message.cause.reply_to.as_ref().is_some_and(|to| resources.servers.is_unreachable(&to.channel))
         });
         self.show(Sign::Failed, here.iter().map(|(id, message)| (*id, message)));
         self.state.shown_failed.retain(|shown| here.iter().all(|(id, _)| id != shown));

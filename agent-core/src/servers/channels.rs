@@ -165,12 +165,21 @@ impl Channels {
 impl Servers {
     /// Whether a channel cannot be posted in for now, since its server is starting or reconnecting.
     pub fn is_away(&self, id: &ChannelRef) -> bool {
-        is_away(&self.state.lock(), id)
+        is_away(&self.state.lock(), id, Use::Publish)
+    }
+
+    /// As [`is_away`](Self::is_away), but also of an inbound-only channel, where a message can still be acknowledged.
+    pub fn is_unreachable(&self, id: &ChannelRef) -> bool {
+        is_unreachable(&self.state.lock(), id)
+    }
+
+    pub async fn until_reachable(&self, ids: &[ChannelRef]) {
+        self.until(|state| ids.iter().any(|id| !is_unreachable(state, id)).then_some(())).await;
     }
 
     /// Waits until one of the channels is not away.
     pub async fn until_back(&self, ids: &[ChannelRef]) {
-        self.until(|state| ids.iter().any(|id| !is_away(state, id)).then_some(())).await;
+        self.until(|state| ids.iter().any(|id| !is_away(state, id, Use::Publish)).then_some(())).await;
     }
 
     pub fn takes_acknowledgements(&self, id: &ChannelRef) -> bool {
@@ -215,9 +224,13 @@ impl Servers {
     }
 }
 
-fn is_away(state: &State, id: &ChannelRef) -> bool {
+fn is_unreachable(state: &State, id: &ChannelRef) -> bool {
+    is_away(state, id, Use::Publish) || is_away(state, id, Use::Acknowledge)
+}
+
+fn is_away(state: &State, id: &ChannelRef, purpose: Use) -> bool {
     let Some(server) = state.servers.get(&id.server).filter(|server| !server.has_given_up) else { return false };
-    match state.registry.permit(id, Use::Publish) {
+    match state.registry.permit(id, purpose) {
         Err(Refusal::Offline(_) | Refusal::NotBack(_)) => true,
         // Its first registration may be on its way.
         Err(Refusal::Removed(_)) => !server.has_started,

@@ -130,14 +130,17 @@ async fn a_withheld_message_gets_its_sign_though_the_host_restarts_during_its_tu
 
 #[tokio::test(start_paused = true)]
 async fn a_sign_waits_for_its_channel_through_a_restart_and_is_shown_once() {
-    let (mut world, chat) = scripted().await;
-    let id = ask(&chat, "ops", "status?").await;
-    chat.disconnect().await;
-    world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
-    assert_eq!(signs(&chat, &id), [""; 0]);
-    for _ in 0..2 {
-        world.restart().await;
-        assert_eq!(signs(&chat, &id), ["failed"]);
+    for ops in [channel("ops"), inbound(channel("ops"))] {
+        let chat = TestServer::new("chat", [ops]);
+        let mut world = World::start(&[&chat]).await;
+        let id = ask(&chat, "ops", "status?").await;
+        chat.disconnect().await;
+        world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
+        assert_eq!(signs(&chat, &id), [""; 0]);
+        for _ in 0..2 {
+            world.restart().await;
+            assert_eq!(signs(&chat, &id), ["failed"]);
+        }
     }
 }
 
