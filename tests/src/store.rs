@@ -36,6 +36,10 @@ impl TestStore {
         crate::settle().await;
     }
 
+    pub fn disk(&self) -> Disk {
+        *self.disk.lock()
+    }
+
     fn write<T: Send + 'static>(&self, write: impl FnOnce(&MemoryStore) -> Stored<T>) -> Stored<T> {
         assert!(*self.disk.lock() != Disk::Panicking, "a bug in the store");
         if *self.disk.lock() == Disk::Full {

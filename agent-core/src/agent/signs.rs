@@ -6,11 +6,12 @@ use std::sync::Arc;
 use channel_registry::{ChannelRef, Outcome};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::Agent;
 use crate::servers::gate::{Manner, Outlet, Post, Speaker};
-use crate::store::StoreError;
 use crate::store::format::{self, ConversationState, Unanswered};
+use crate::store::{RETRY_AFTER, StoreError};
 use crate::types::{ConversationId, Destination, Message, MessageId, StopSignal, Stopwatch, Timings, Wait, notice};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,8 +176,20 @@ pub(super) async fn load_unanswered(
 /// The line appears under the agent's name, so the agent is told of it.
 async fn post_line(agent: &Agent, outlet: &Outlet, to: &Destination, text: &str) -> Result<(), String> {
     let mut post = Post { to, text, manner: Manner::Direct, early: None, has_opened: false };
+    // The line counts as shown already, so it waits out a failing disk, and a server that has gone meanwhile.
+    let stored = loop {
+        match outlet.writer.flush().await {
+            Ok(stored) => break stored,
+            Err(error) if timeout(RETRY_AFTER, outlet.stop.halted()).await.is_ok() => return Err(error.to_string()),
+            Err(_) => {}
+        }
+    };
+    tokio::select! {
+        biased;
+        () = outlet.servers.until_back(std::slice::from_ref(&to.channel)) => {}
+        () = outlet.stop.halted() => {}
+    }
     let recipient = outlet.aim(&mut post).await?;
-    let stored = outlet.writer.flush().await.map_err(|error| error.to_string())?;
     let outcome = outlet.publish(&mut post, &recipient, stored).await?;
     outlet.report(&to.channel, text, post.manner, &outcome);
     if !matches!(outcome, Outcome::Failed { .. }) {

@@ -128,6 +128,17 @@ impl View {
         self.rows().any(|loaded| loaded.row.message() == Some(id) && loaded.row.visibility == Visibility::Withheld)
     }
 
+    /// The messages that are withheld, or that no response of this turn has followed yet.
+    pub fn unseen_messages(&self) -> impl Iterator<Item = MessageId> {
+        let mut is_seen = false;
+        let branch = self.branch.rows().len();
+        self.rows().rev().enumerate().filter_map(move |(from_end, loaded)| {
+            is_seen |= from_end < branch && loaded.row.is_response();
+            let is_unseen = loaded.row.is_shown() && (!is_seen || loaded.row.visibility == Visibility::Withheld);
+            loaded.row.message().filter(|_| is_unseen)
+        })
+    }
+
     /// The digests of what one source's hook gave, newest first.
     pub fn context_from<'a>(&'a self, source: &'a str) -> impl Iterator<Item = &'a str> {
         self.rows().rev().filter(|loaded| loaded.row.is_shown()).filter_map(move |loaded| match &loaded.row.kind {

@@ -169,7 +169,7 @@ impl Turn {
         let unanswered = self.reading.own(|waiting| {
             state.wakes.contains(&waiting.id)
                 && waiting.message.calls_for_answer()
-                && (is_mute || view.withholds_message(waiting.id))
+                && (is_mute || state.unseen.contains(&waiting.id) || view.withholds_message(waiting.id))
         });
         unanswered.into_iter().map(|waiting| (waiting.id, Message { content: Vec::new(), ..waiting.message })).collect()
     }

@@ -165,6 +165,7 @@ impl Setting {
             agreed: VecDeque::new(),
             under_way: None,
             has_live_speech: false,
+            unseen: Vec::new(),
             end: None,
             rounds: 0,
             rewinds: 0,

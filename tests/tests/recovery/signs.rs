@@ -156,3 +156,36 @@ async fn a_newer_messages_sign_does_not_stand_for_that_of_one_which_crashes_have
     world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
     assert_eq!([signs(&chat, &parked), signs(&chat, &newer)], [["failed"], ["failed"]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fixed_line_waits_out_a_full_disk() {
+    let chat = chat();
+    let store = TestStore::default();
+    let shared = store.clone();
+    let world = World::with(&[&chat], move |config| {
+        config.store = Arc::new(shared.clone());
+        deny_acknowledgements(config);
+    })
+    .await;
+    ask(&chat, "ops", "status?").await;
+    store.set(Disk::Full).await;
+    world.model.asked().await.end_with(agent_core::model::Stop::Truncated).await;
+    pass_seconds(10).await;
+    store.set(Disk::Working).await;
+    pass_seconds(2).await;
+    assert_eq!(chat.posts(), [format!("ops: {FAILED}")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filtered_message_gets_its_sign_though_it_is_cut_from_a_turn_that_is_too_long() {
+    let (world, chat, provider) = stage_with(|config| config.agents[0].context.tokens = 1500).await;
+    provider.refuse(ErrorKind::Rejected, |asked| asked.holds("rhubarb"));
+    world.handle().set_paused(true);
+    let filtered = ask(&chat, "ops", "about rhubarb").await;
+    for _ in 0..30 {
+        ask(&chat, "ops", "about apples").await;
+    }
+    world.handle().set_paused(false);
+    pass_seconds(100).await;
+    assert_eq!(signs(&chat, &filtered), ["failed"]);
+}

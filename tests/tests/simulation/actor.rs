@@ -208,6 +208,7 @@ impl<'a> Simulation<'a> {
             ["channels.publish", "channels.streaming", "channels.lifecycle", "channels.acknowledge", "pushEvents"];
         let denied = capabilities[rng.usize(..capabilities.len())];
         self.wires[at].denied = Some(denied);
+        self.wires[at].has_needed_lines |= denied == "channels.acknowledge";
         assert!(self.world.handle().set_policy(SERVERS[at], policy(Some(denied))));
         settle().await;
         format!("the operator denies {} {denied}", SERVERS[at])
@@ -226,6 +227,13 @@ impl<'a> Simulation<'a> {
     }
 
     async fn restart(&mut self) {
+        // A line is posted at most once, so a host that ends between storing its attempt and posting it loses it.
+        for place in Place::all().filter(|_| self.store.disk() == Disk::Stalled) {
+            let wire = &mut self.wires[place.server];
+            if wire.has_needed_lines {
+                wire.apologies.push((place, self.known.words.next()));
+            }
+        }
         self.wires.iter_mut().for_each(|wire| wire.denied = None);
         self.world.restart().await;
     }

@@ -24,6 +24,8 @@ pub struct Wire {
     pub server: TestServer,
     /// The capability that the operator has taken away.
     pub denied: Option<&'static str>,
+    /// Whether acknowledgements have ever been denied, so that a sign had to be a posted line.
+    pub has_needed_lines: bool,
     /// Publishes and tool calls.
     pub posts: Vec<Post>,
     /// The messages that were acknowledged as failed.
@@ -103,6 +105,7 @@ impl Wire {
         Self {
             server,
             denied: None,
+            has_needed_lines: false,
             posts: Vec::new(),
             failed: Vec::new(),
             apologies: Vec::new(),

@@ -47,6 +47,9 @@ pub(crate) struct TurnState {
     pub under_way: Option<String>,
     /// Whether the round's pieces have been streamed, so that posting them after a restart would say them twice.
     pub has_live_speech: bool,
+    /// The wakes that were cut from its history before the model had been shown them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<MessageId>,
     /// Set once no further request is to be made.
     pub end: Option<End>,
     pub rounds: usize,

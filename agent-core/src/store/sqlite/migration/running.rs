@@ -58,6 +58,7 @@ impl Running {
             agreed: VecDeque::new(),
             under_way: None,
             has_live_speech: turn.has_live_speech,
+            unseen: Vec::new(),
             end: turn.end.map(Into::into),
             rounds: turn.rounds,
             rewinds: turn.rewinds,
