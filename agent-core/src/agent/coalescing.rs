@@ -9,6 +9,7 @@ use mcpl_proto::{Coalesce, CoalesceOutcome, Coalesced};
 use super::dispatcher::Placed;
 use super::{Agent, Dispatcher};
 use crate::attention::{Earlier, Subject};
+use crate::spec::LONGEST_DEBOUNCE;
 use crate::store::format::{self, HOST, Receipt};
 use crate::store::{StoreError, Write};
 use crate::types::{Message, Source, Tag, digest, hex_digest};
@@ -63,7 +64,7 @@ impl Coalescer {
         let earlier = subjects.withdraw(subject, coalesce.initial);
         let outcome = outcome(&coalesce, &earlier, &placed.message);
         let answer =
-            Coalesced { outcome, prior_event_id: earlier.unread.as_ref().map(|unread| unread.event_id.clone()) };
+            Coalesced { outcome, prior_event_id: earlier.unread.as_ref().and_then(|unread| unread.event_id.clone()) };
         let now = agent.resources.runtime.clock.now();
         let mut writes = receipts.expire(&self.server, now);
         let receipt = Receipt { answer: answer.clone(), at: now };
@@ -72,7 +73,8 @@ impl Coalescer {
         writes.extend(replaced.into_iter().flat_map(|id| [Write::Done(id), Write::Hide(id)]));
 
         take_over(&mut placed.message, &earlier, coalesce.retract);
-        placed.fingerprint = Some(digest(&("occurrence", &self.server, &event_id)));
+        // A subject may well go back to what it said before.
+        placed.fingerprint.take_if(|_| earlier.latest.is_some());
         if !coalesce.retract {
             subjects.add(subject, event_id, &mut placed.message);
         }
@@ -135,16 +137,45 @@ fn outcome(coalesce: &Coalesce, earlier: &Earlier, message: &Message) -> Coalesc
 
 /// Gives a message what it keeps of the earlier ones.
 fn take_over(message: &mut Message, earlier: &Earlier, is_retraction: bool) {
-    let is_widened = earlier.audience.is_private() && !message.cause.audience.is_private();
-    if is_widened {
-        message.cause.audience = earlier.audience.clone();
+    let Some(latest) = earlier.latest.as_deref() else { return };
+    if latest.cause.audience.is_private() {
+        message.cause.audience = latest.cause.audience.clone();
     }
-    // An edit wakes nobody, so a question that was edited while it waited would go unanswered.
-    let is_edit = message.has(Tag::Edited) && !is_retraction;
-    if let Some(unread) =
-        earlier.unread.as_ref().filter(|unread| is_edit && unread.message.cause.audience == message.cause.audience)
+    let is_replacement = earlier.unread.is_some() && !is_retraction;
+    // Or a subject that keeps changing would never be out of its debounce.
+    if is_replacement
+        && latest.cause.timestamp.duration_until(message.cause.timestamp).unsigned_abs() <= LONGEST_DEBOUNCE
     {
-        *message =
-            Message { content: std::mem::take(&mut message.content), barges_in: false, ..unread.message.clone() };
+        message.cause.timestamp = latest.cause.timestamp;
     }
+    if !is_version_of(message, latest) {
+        return;
+    }
+    message.author.clone_from(&latest.author);
+    message.external_id.clone_from(&latest.external_id);
+    message.cause.reply_to.clone_from(&latest.cause.reply_to);
+    if is_replacement {
+        // An edit wakes nobody, so a question that was edited while it waited would go unanswered.
+        message.tags.remove(Tag::Edited.as_str());
+        message.tags.extend(latest.tags.iter().cloned());
+        message.cause.source = latest.cause.source.clone();
+        message.cause.standing = message.cause.standing.max(latest.cause.standing);
+        message.metadata = latest.metadata.clone().or(message.metadata.take());
+    } else if !is_retraction {
+        // Whatever its server calls it, it is no new message, and so no answer to the host's question.
+        message.tags.insert(Tag::Edited.as_str().into());
+    }
+}
+
+/// Whether both are of one chat message. A key may also span several, or none.
+fn is_version_of(message: &Message, latest: &Message) -> bool {
+    let is_in = |message: &Message| message.cause.reply_to.as_ref().map(|to| to.channel.clone());
+    let has_other_author = message
+        .author
+        .as_ref()
+        .is_some_and(|author| Some(&author.id) != latest.author.as_ref().map(|author| &author.id));
+    latest.external_id.as_ref().is_some_and(|id| message.external_id.as_ref().is_none_or(|own| own == id))
+        && is_in(message) == is_in(latest)
+        && message.cause.audience == latest.cause.audience
+        && !has_other_author
 }

@@ -161,6 +161,8 @@ impl Intake {
         agent: &Arc<Agent>,
         arrived: Arrived,
     ) -> Result<Option<Coalesced>, &'static str> {
+        // Its agent may have been replaced during an earlier wait.
+        let agent = &self.dispatcher.owner_of(&self.server).unwrap_or_else(|| agent.clone());
         // A channel that it has made private must stay so after a crash.
         let channels_stored = connected.stored();
         let stored = match arrived {

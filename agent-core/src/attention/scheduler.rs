@@ -201,8 +201,9 @@ impl Scheduler {
     fn time_batches(&mut self) {
         let mut batches = BTreeMap::<&str, (Instant, Instant)>::new();
         for (rule, waiting) in self.waiting.values().filter_map(|waiting| Some((waiting.batch()?, waiting))) {
-            let (_, newest) = batches.entry(rule).or_insert((waiting.overdue_at, waiting.overdue_at));
-            *newest = waiting.wakes_at.unwrap_or(waiting.overdue_at);
+            let wakes_at = waiting.wakes_at.unwrap_or(waiting.overdue_at);
+            let (_, newest) = batches.entry(rule).or_insert((waiting.overdue_at, wakes_at));
+            *newest = wakes_at.max(*newest);
         }
         self.batches =
             batches.into_iter().map(|(rule, (oldest, newest))| (rule.to_owned(), oldest.min(newest))).collect();

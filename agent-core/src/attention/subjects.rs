@@ -3,13 +3,16 @@
 //! This is kept only in memory. Of a subject that it has lost, the agent is taken to have read something.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::types::{Audience, Message, MessageId};
+use crate::types::{Message, MessageId, encode};
 
 /// Of subjects, and of withdrawn events. A queue drops a withdrawn event long before this many more have come.
 const MOST_REMEMBERED: usize = 16_384;
+/// Of an event's id, and of its metadata.
+const MOST_KEPT_BYTES: usize = 1024;
 
 /// A digest of a server, a scope and a key.
 pub(crate) type Subject = [u8; 16];
@@ -28,32 +31,31 @@ struct State {
 }
 
 /// What has come of a subject so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Earlier {
-    pub unread: Option<Box<Unread>>,
+    /// Its latest event as that arrived, less its content.
+    pub latest: Option<Arc<Message>>,
+    /// That event, if no turn has read it.
+    pub unread: Option<Unread>,
     pub may_have_been_read: bool,
-    /// That of its latest event.
-    pub audience: Audience,
 }
 
+#[derive(Clone)]
 pub(crate) struct Unread {
-    pub event_id: String,
-    /// As it arrived, less its content.
-    pub message: Message,
+    pub event_id: Option<String>,
     /// `None` until it is stored.
     pub id: Option<MessageId>,
+    occurrence: u64,
 }
 
 impl Subjects {
     /// Withdraws the subject's unread event, so that no turn will read it. `is_initial` says that the subject is new.
     pub fn withdraw(&self, subject: Subject, is_initial: bool) -> Earlier {
         let mut state = self.0.lock();
-        let earlier = state.track(subject, is_initial);
-        let unread = earlier.unread.take();
-        let earlier =
-            Earlier { unread, may_have_been_read: earlier.may_have_been_read, audience: earlier.audience.clone() };
-        if let Some(occurrence) = earlier.unread.as_ref().and_then(|unread| unread.message.occurrence) {
-            state.note_withdrawn(occurrence);
+        let tracked = state.track(subject, is_initial);
+        let earlier = tracked.clone();
+        if let Some(unread) = tracked.unread.take() {
+            state.note_withdrawn(unread.occurrence);
         }
         earlier
     }
@@ -63,23 +65,22 @@ impl Subjects {
         // Random, so that none is taken for one that an earlier run stored.
         let occurrence = fastrand::u64(..);
         message.occurrence = Some(occurrence);
-        let content = std::mem::take(&mut message.content);
-        let unread = Unread { event_id, message: Message { metadata: None, ..message.clone() }, id: None };
-        message.content = content;
+        let mut latest = Message { content: Vec::new(), ..message.clone() };
+        latest.metadata.take_if(|metadata| encode(metadata).len() > MOST_KEPT_BYTES);
+        let event_id = Some(event_id).filter(|id| id.len() <= MOST_KEPT_BYTES);
         let mut state = self.0.lock();
-        let earlier = state.track(subject, false);
-        earlier.audience = message.cause.audience.clone();
-        earlier.unread = Some(unread.into());
+        let tracked = state.track(subject, false);
+        tracked.latest = Some(latest.into());
+        tracked.unread = Some(Unread { event_id, id: None, occurrence });
         state.unread.insert(occurrence, subject);
     }
 
     /// Undoes [`withdraw`](Self::withdraw) and [`add`](Self::add), for an event that could not be stored.
     pub fn restore(&self, subject: Subject, earlier: Earlier) {
-        let occurrence = |earlier: &Earlier| earlier.unread.as_ref()?.message.occurrence;
-        let restored = occurrence(&earlier);
+        let restored = earlier.unread.as_ref().map(|unread| unread.occurrence);
         let mut state = self.0.lock();
-        if let Some(unstored) = occurrence(&std::mem::replace(state.track(subject, false), earlier)) {
-            state.unread.remove(&unstored);
+        if let Some(unstored) = std::mem::replace(state.track(subject, false), earlier).unread {
+            state.unread.remove(&unstored.occurrence);
         }
         if let Some(restored) = restored {
             state.withdrawn.remove(&restored);
@@ -128,8 +129,8 @@ impl State {
 
     fn forget_oldest(&mut self) {
         let oldest = self.tracked_in_order.pop_front().and_then(|subject| self.tracked.remove(&subject));
-        if let Some(occurrence) = oldest.and_then(|earlier| earlier.unread?.message.occurrence) {
-            self.unread.remove(&occurrence);
+        if let Some(unread) = oldest.and_then(|earlier| earlier.unread) {
+            self.unread.remove(&unread.occurrence);
         }
     }
 

@@ -26,12 +26,15 @@ impl Inbox {
     pub async fn refresh(&self, resources: &Resources) -> Result<(), StoreError> {
         let mut queues = vec![&*self.own, &*self.background, &*self.shared_background];
         queues.dedup_by(|one, other| std::ptr::eq(*one, *other));
-        attention::refresh(&queues, &resources.storage).await?;
-        for queue in queues {
-            // The commit that withdrew them takes them out of the store.
-            queue.lock().close_where(|waiting| resources.attention.subjects.is_withdrawn(&waiting.message));
+        let is_withdrawn = |waiting: &Waiting| resources.attention.subjects.is_withdrawn(&waiting.message);
+        loop {
+            attention::refresh(&queues, &resources.storage).await?;
+            // The commit that withdrew them takes them out of the store. Their going makes room for more.
+            let withdrawn = queues.iter().flat_map(|queue| queue.lock().close_where(is_withdrawn));
+            if withdrawn.count() == 0 {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// Puts a backlog of notices that is too long to load at once in the logs, page by page.

@@ -104,7 +104,9 @@ impl Reading {
         news.extend(overheard);
         news.sort_by_key(|waiting| waiting.id);
         for waiting in news {
-            if admit(&waiting, journal) == Admission::Wait {
+            if admit(&waiting, journal) == Admission::Wait
+                || !journal.resources.attention.subjects.claim(&waiting.message)
+            {
                 continue;
             }
             if waiting.wakes() {

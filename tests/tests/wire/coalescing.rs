@@ -1,6 +1,9 @@
 //! Events that replace or withdraw an earlier one.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::wake::{Behavior, Conditions, Rule, Rules};
 
 use crate::*;
 
@@ -197,4 +200,63 @@ async fn a_malformed_or_unauthorised_event_is_refused_and_touches_nothing() {
 
     set_policy(&world, policy(&[], &["channels.incoming"])).await;
     assert_eq!(push(&chat, "f", "", json!({"key": "m", "channelId": "ops"})).await["error"]["code"], -32017);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_yes_that_is_sent_again_is_no_answer_to_a_later_question() {
+    let (world, chat) = stage().await;
+    let direct = |text| with(message("dm", text), "tags", json!(["chat:dm", "chat:from-human"]));
+    let old = direct("yes");
+    create(&chat, old.clone()).await;
+    read_all(&world).await;
+    world.handle().set_paused(false);
+    chat.deliver(direct("tell them")).await;
+    world.model.asked().await.call("channel_publish", json!({"channelId": "ops", "content": "Late."})).end().await;
+    world.model.asked().await.say("Asking.").await;
+    chat.deliver(with(with(old, "eventId", "again".into()), "coalesce", json!({"key": "m"}))).await;
+    read_all(&world).await;
+    assert!(!chat.posts().contains(&"ops: Late.".to_owned()));
+    chat.deliver(direct("yes")).await;
+    read_all(&world).await;
+    assert!(chat.posts().contains(&"ops: Late.".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_persons_words_under_the_same_key_keep_their_author() {
+    let (world, chat) = stage().await;
+    let first = message("ops", "<no>");
+    create(&chat, first.clone()).await;
+    let other = with(with(first, "author", json!({"id": "u-2", "name": "bob"})), "tags", json!(["chat:edited"]));
+    chat.deliver(with(with(other, "eventId", "2".into()), "coalesce", json!({"key": "m"}))).await;
+    let told = read_all(&world).await;
+    assert_says(&told, &["\"bob\""]);
+    assert_omits(&told, "visitor");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subject_that_keeps_changing_still_leaves_its_debounce() {
+    let chat = TestServer::new("chat", []);
+    let rule =
+        Rule { name: "slow".into(), when: Conditions::default(), behavior: Behavior::Debounce(Duration::from_secs(5)) };
+    let rules = Rules { rules: vec![rule], defers_by_default: false };
+    let world = World::with_agent(&[&chat], move |agent| agent.wake = rules.clone().into()).await;
+    for second in 0..6 {
+        outcome(&chat, &second.to_string(), &format!("<{second}>"), json!({"key": "k"})).await;
+        pass_seconds(1).await;
+    }
+    assert_says(&world.model.asked().await.request.news(), &["<4>"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wake_behind_a_full_queue_of_withdrawn_events_has_its_turn() {
+    let (world, chat) = stage().await;
+    for key in 0..257 {
+        outcome(&chat, &format!("new {key}"), &format!("<{key}>"), json!({"key": key.to_string(), "initial": true}))
+            .await;
+    }
+    for key in 0..256 {
+        outcome(&chat, &format!("gone {key}"), "", json!({"key": key.to_string(), "retract": true})).await;
+    }
+    world.handle().set_paused(false);
+    assert_says(&world.model.asked().await.request.news(), &["<256>"]);
 }
