@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::rig::{Home, LINE, Rig, channel, message};
+use crate::conversations;
+use crate::rig::{Home, LINE, Rig};
 use crate::table::{median, micros, row};
 
 const AGENTS: usize = 1000;
@@ -42,22 +43,7 @@ pub fn compare() {
         recipe["agents"] = (0..AGENTS).map(named).collect();
     });
     idle_rows("1,000 idle agents", &rig);
-    idle_rows("1,000 idle forks that have each had a turn", &forks(AGENTS).0);
-}
-
-/// A host with a fork for each of `count` channels, and the time that their first turns took, all at once.
-pub fn forks(count: usize) -> (Rig, Duration) {
-    let mut rig = Rig::start(|recipe| recipe["conversations"] = json!({}));
-    let ids = Vec::from_iter((0..count).map(|at| format!("room{at}")));
-    rig.server
-        .request("channels/register", json!({"channels": Vec::from_iter(ids.iter().map(|id| channel(id, true)))}));
-    ids.iter().for_each(|_| _ = rig.server.until("channels/open"));
-    let mut messages: Vec<_> = ids.iter().map(|_| message(LINE)).collect();
-    messages.iter_mut().zip(&ids).for_each(|(message, id)| message["channelId"] = json!(id));
-    let began = rig.server.incoming(&messages);
-    ids.iter().for_each(|_| _ = rig.model.request().say(LINE));
-    let last = ids.iter().map(|_| rig.server.until("channels/publish").1).max().unwrap();
-    (rig, last - began)
+    idle_rows("1,000 idle direct conversations that have each had a turn", &conversations::first_turns(AGENTS).0);
 }
 
 fn idle_rows(path: &str, Rig { host, .. }: &Rig) {
@@ -70,6 +56,6 @@ fn idle_rows(path: &str, Rig { host, .. }: &Rig) {
     row("Their processor time in 5 s", &micros(used), "", "", Some(("none", used.is_zero())));
 }
 
-fn memory_row(path: &str, megabytes: f64, limit: f64) {
+pub fn memory_row(path: &str, megabytes: f64, limit: f64) {
     row(path, &format!("{megabytes:.1} MB"), "", "", Some((&format!("{limit} MB"), megabytes <= limit)));
 }

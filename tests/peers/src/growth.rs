@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{Home, Host, LINE, Rig, Server, channel, message};
 use crate::table::{growth_row, growth_times, median};
-use crate::{footprint, intake};
+use crate::{conversations, intake};
 
 pub const PARTS: [(&str, fn()); 7] = [
     ("text", text),
@@ -59,7 +59,9 @@ fn replies() {
         let began = rig.model.request().say(&format!(">>#room {LINE}\n").repeat(count));
         (0..count).map(|_| rig.server.until("channels/publish").1).max().unwrap() - began
     });
-    growth_row("First turns of forks, all at once", [10, 100, 1000], |count| footprint::forks(count).1);
+    growth_row("First turns of direct conversations, all at once", [10, 100, 1000], |count| {
+        conversations::first_turns(count).1
+    });
 }
 
 fn channels() {

@@ -1,5 +1,6 @@
 //! Benchmarks, each beside its peers or its floor in the same run. `docs/benchmarks.md` gives the methods.
 
+mod conversations;
 mod footprint;
 mod growth;
 mod intake;
@@ -10,13 +11,14 @@ mod speech;
 mod table;
 mod turns;
 
-const COMPARISONS: [(&str, fn()); 6] = [
+const COMPARISONS: [(&str, fn()); 7] = [
     ("reader", reader::compare),
     ("rpc", rpc::compare),
     ("speech", speech::compare),
     ("turns", turns::compare),
     ("intake", intake::compare),
     ("footprint", footprint::compare),
+    ("conversations", conversations::compare),
 ];
 
 fn main() {

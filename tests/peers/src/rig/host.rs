@@ -56,6 +56,11 @@ impl Home {
         fs::write(self.path("recipe.json"), format!("{recipe:#}")).unwrap();
     }
 
+    /// The size of the files in the data directory.
+    pub fn stored_bytes(&self) -> u64 {
+        fs::read_dir(self.path("data/bench")).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
+    }
+
     /// How long a subcommand takes.
     pub fn time(&self, arguments: &[&str]) -> Duration {
         timed(|| assert!(self.command(arguments).status().unwrap().success()))
@@ -83,8 +88,17 @@ impl Host {
 
     /// Resident memory, the binary's own pages included.
     pub fn megabytes(&self) -> f64 {
+        self.memory("VmRSS:")
+    }
+
+    /// The most that has been resident since the start.
+    pub fn peak_megabytes(&self) -> f64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
-        let kibibytes: f64 = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+        let kibibytes: f64 = status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
         kibibytes * 1024.0 / 1e6
     }
 

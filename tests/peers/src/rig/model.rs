@@ -39,6 +39,16 @@ impl Model {
         json!({"name": name, "baseUrl": self.url, "systemPrompt": "Be brief.", "speculativeChannelChunks": true})
     }
 
+    /// Answers every request with `text`, `delay` after it came, until the process ends.
+    pub fn answer_after(self, delay: Duration, text: &'static str) {
+        thread::spawn(move || {
+            for request in self.requests {
+                thread::sleep(delay.saturating_sub(request.arrived.elapsed()));
+                request.say(text);
+            }
+        });
+    }
+
     pub fn request(&self) -> Request {
         self.requests.recv_timeout(Duration::from_secs(120)).expect("the host asks the model")
     }

@@ -58,6 +58,14 @@ impl Server {
         server
     }
 
+    /// Registers channels that take no early speech, and gives their ids once the host has opened them.
+    pub fn open_text_channels(&mut self, count: usize) -> Vec<String> {
+        let ids = Vec::from_iter((0..count).map(|at| format!("text-{at}")));
+        self.request("channels/register", json!({"channels": Vec::from_iter(ids.iter().map(|id| text_channel(id)))}));
+        ids.iter().for_each(|_| _ = self.until("channels/open"));
+        ids
+    }
+
     pub fn incoming(&mut self, messages: &[Value]) -> Instant {
         self.request("channels/incoming", json!({"messages": messages}))
     }
@@ -101,7 +109,10 @@ impl Server {
                 "capabilities": {"tools": {}, "experimental": {"mcpl": {"version": "0.5", "channels": true}}},
             }),
             "tools/list" => json!({"tools": self.tools}),
-            "channels/open" => json!({"channel": channel(params["channelId"].as_str().unwrap(), true)}),
+            "channels/open" => {
+                let id = params["channelId"].as_str().unwrap();
+                json!({"channel": if id.starts_with("text-") { text_channel(id) } else { channel(id, true) }})
+            }
             "channels/publish" => json!({"delivered": true}),
             _ => json!({"accepted": true}),
         }
@@ -121,6 +132,10 @@ pub fn channel(id: &str, is_open: bool) -> Value {
         "id": id, "type": "chat", "label": format!("#{id}"), "direction": "bidirectional", "initiallyOpen": is_open,
         "capabilities": {"streaming": {"speculative": true}},
     })
+}
+
+fn text_channel(id: &str) -> Value {
+    json!({"id": id, "type": "chat", "label": format!("#{id}"), "direction": "bidirectional", "initiallyOpen": true})
 }
 
 /// A person's mention in `room`.
