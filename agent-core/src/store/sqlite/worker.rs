@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
@@ -60,6 +61,8 @@ impl Worker {
     pub fn start(file: &Path) -> Result<Self, StoreError> {
         let connection = Connection::open(file)?;
         connection.execute_batch(SETTINGS)?;
+        // Without this, SQLite compiles a cached statement anew whenever a value that it compares has changed.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let files = FileWatch::new(file).map_err(unavailable)?;
         let committer = Committer { tables: Tables::new(connection), files, commits_since_checkpoint: 0 };
         let (jobs, queue) = mpsc::channel();
@@ -148,5 +151,27 @@ impl Committer {
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
         Self { is_locked: error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy), error: error.into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::StatementStatus;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_statement_is_compiled_once_whatever_values_it_is_given() {
+        let directory = tempfile::tempdir().unwrap();
+        let worker = Worker::start(&directory.path().join("host.db")).unwrap();
+        let compiled_again = worker.run(|tables| {
+            tables.connection.execute_batch(include_str!("schema.sql"))?;
+            let mut query = tables.connection.prepare("SELECT body FROM state WHERE owner = ? AND key >= ?")?;
+            for key in ["a", "b", "c"] {
+                query.exists(["ada", key])?;
+            }
+            Ok(query.get_status(StatementStatus::RePrepare))
+        });
+        assert_eq!(compiled_again.await, Ok(0));
     }
 }
