@@ -56,7 +56,10 @@ impl Conversation {
     pub async fn run(agent: Arc<Agent>, id: ConversationId, handle: Arc<ConversationHandle>, is_left_over: bool) {
         let runtime = agent.resources.runtime.clone();
         loop {
-            match Self::load(agent.clone(), id.clone(), handle.clone(), is_left_over).await {
+            let loading = if is_urgent(&agent, &id) { None } else { agent.conversations.loading.acquire().await.ok() };
+            let loaded = Self::load(agent.clone(), id.clone(), handle.clone(), is_left_over).await;
+            drop(loading);
+            match loaded {
                 Ok(conversation) => return conversation.serve().await,
                 Err(error) => {
                     tracing::error!(agent = %agent.name(), "the store failed, so a conversation waits: {error}")
@@ -176,9 +179,7 @@ impl Conversation {
             return Ok(false);
         }
 
-        let place = self.id.venue.destination();
-        let is_urgent = matches!(self.id.venue, Venue::Module(_))
-            || place.is_some_and(|to| resources.servers.is_voice(&to.channel));
+        let is_urgent = is_urgent(&self.agent, &self.id);
         let _open_turn =
             if is_urgent { None } else { self.agent.conversations.open_turns.clone().acquire_owned().await.ok() };
         let logs = Logs::load(&resources, &self.id.audience).await?;
@@ -438,4 +439,10 @@ impl Conversation {
         });
         self.handle.report.send_replace(report);
     }
+}
+
+/// Whether it is the operator's, or in a voice channel.
+fn is_urgent(agent: &Agent, id: &ConversationId) -> bool {
+    matches!(id.venue, Venue::Module(_))
+        || id.venue.destination().is_some_and(|to| agent.resources.servers.is_voice(&to.channel))
 }

@@ -12,10 +12,13 @@ use crate::types::{ConversationId, StopSignal};
 
 /// Bounds the memory of turns that wait for a slot or a tool. Voice and the operator are not counted.
 const MOST_OPEN_TURNS: usize = 2048;
+/// A crowd is loaded a few at a time, so that voice and the operator, who are not counted, need not wait for all of it.
+const MOST_LOADING: usize = 32;
 
 pub(super) struct Conversations {
     loaded: Mutex<Loaded>,
     pub open_turns: Arc<Semaphore>,
+    pub loading: Semaphore,
 }
 
 #[derive(Default)]
@@ -66,6 +69,7 @@ impl Conversations {
         Self {
             loaded: Mutex::new(Loaded { unfinished, ..Loaded::default() }),
             open_turns: Semaphore::new(MOST_OPEN_TURNS).into(),
+            loading: Semaphore::new(MOST_LOADING),
         }
     }
 

@@ -144,6 +144,34 @@ async fn a_turn_that_waits_for_a_tool_a_server_or_a_subagent_holds_no_slot() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn voice_does_not_wait_for_a_crowd_to_be_loaded() {
+    let chat = chat_server();
+    chat.state().channels.extend((0..200).map(|at| channel(&format!("c{at}"))));
+    let disk = TestStore::default();
+    let store = std::sync::Arc::new(disk.clone());
+    let stage = Stage::on(chat, move |host| {
+        host.store = store.clone();
+        host.agents[0].limits.concurrent_turns = 1000;
+    })
+    .await;
+    // A conversation is loaded once the agent's earlier writes are on disk, so this keeps them all waiting.
+    let earlier = stage.ask("general", "one").await;
+    disk.set(Disk::Stalled).await;
+    earlier.say("First.").await;
+    let mut messages: Vec<_> = (0..200).map(|at| message(&format!("c{at}"), "<question>")).collect();
+    messages.push(message("call", "hello?"));
+    let frame =
+        json!({"jsonrpc": "2.0", "id": "crowd", "method": "channels/incoming", "params": {"messages": messages}});
+    stage.chat.send([frame]).await;
+    disk.set(Disk::Working).await;
+
+    let all = in_flight(&stage).await;
+    assert_eq!(all.len(), 201);
+    let call = all.iter().position(|responding| responding.request.news().contains("hello?"));
+    assert!(call.is_some_and(|at| at < 50), "the call was request {call:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn voice_and_the_operator_do_not_wait_for_a_full_house() {
     let stage = crowd(5, |agent| agent.limits.concurrent_turns = 2).await;
     let _busy = in_flight(&stage).await;
