@@ -1,7 +1,7 @@
 //! Outside text opens no host tag and breaks no line, and escaping loses none of it.
 #![no_main]
 
-use prose_routing::{Invitation, Notice, defang, excerpt, one_line, quote};
+use prose_routing::{Notice, defang, excerpt, inbound, one_line, quote};
 
 const TAGS: [&str; 4] = ["delivered", "routing", "send-failed", "early-speech"];
 #[rustfmt::skip]
@@ -24,13 +24,10 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
 
     // Two fields, since a tag could begin in one and end in the next.
     let [a, b] = fuzz::split(&text, &[input.0])[..] else { unreachable!() };
-    let invitation =
-        Invitation { author: a, channel: b, channel_id: a, server_id: b, message_id: a, inbound_only: true };
     let notices = [
-        Notice::invitation(invitation),
-        Notice::early_speech(a, b),
-        Notice::turn_retried(a, b),
-        Notice::for_ended_speaker(a, &Notice::early_speech(a, b)),
+        Notice::new("channels", format!("{a}{b}")),
+        Notice::new("channels", format!("{a} wrote {} and {}", quote(b), excerpt(a))),
+        Notice::new("routing", inbound(a, b)),
     ];
     let bodies = notices.iter().map(|notice| notice.as_str()[1..].to_owned());
     for line in bodies.chain([one_line(&text).into_owned(), quote(&text), excerpt(&text)]) {
