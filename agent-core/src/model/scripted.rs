@@ -17,9 +17,11 @@ pub(crate) enum Answer {
     Hang,
 }
 
+type Script = dyn FnMut(&[Entry]) -> Answer + Send;
+
 #[derive(Clone)]
 pub(crate) struct Scripted {
-    script: Arc<Mutex<dyn FnMut(&[Entry]) -> Answer + Send>>,
+    script: Arc<Mutex<Script>>,
     requests: Arc<Mutex<Vec<Vec<Entry>>>>,
 }
 
