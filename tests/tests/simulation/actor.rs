@@ -84,7 +84,7 @@ impl<'a> Simulation<'a> {
         pass_seconds(10).await;
         self.judge().await;
         assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0, "tasks outlive the host");
-        history::judge(&self.store, &self.known, &self.wires, self.setup);
+        history::judge(&self.store, &mut self.known, &self.wires, self.setup);
     }
 
     /// The wires come first, since what a yes lets out may then be shown to a model.

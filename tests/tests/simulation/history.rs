@@ -35,10 +35,14 @@ struct Reader<'a> {
     calls: VecDeque<Option<Word>>,
 }
 
-pub fn judge(store: &TestStore, known: &Knowledge<'_>, wires: &[Wire], setup: Setup) {
+pub fn judge(store: &TestStore, known: &mut Knowledge<'_>, wires: &[Wire], setup: Setup) {
     let snapshot = store.snapshot().unwrap();
     let posts: Vec<&Post> = wires.iter().flat_map(|wire| &wire.posts).collect();
     let turns = answers::turns(store);
+    // A call may resend a draft that did not exist when the call was written.
+    for resent in turns.iter().flat_map(|turn| &turn.speech).filter(|speech| speech.resends.is_some()) {
+        words_in(&resent.text).take(1).for_each(|word| known.words[word].may_go_later = true);
+    }
     let unread = unread(&*snapshot);
     for (agent, name) in AGENTS.into_iter().enumerate() {
         let mut reader = Reader::new(&known.words, &posts);

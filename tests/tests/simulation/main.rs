@@ -99,6 +99,7 @@ fn try_seed(seed: u64, steps: &[u64], tally: &Mutex<Tally>) {
     let Some(failure) = &outcome.failure else { return };
     let alike = tally.failed.entry(failure.check.clone()).or_default();
     alike.push(seed);
+    println!("seed {seed} failed at {}", failure.check);
     if alike.len() == 1 {
         drop(tally);
         report(seed, steps, outcome);
