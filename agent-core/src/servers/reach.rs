@@ -121,7 +121,8 @@ impl Call<'_> {
         for (name, value) in self.arguments {
             possible_names(value, names_a_channel(name), &mut names);
         }
-        let mut named = names.iter().flat_map(|name| self.rules.registry.named_by(server, name));
+        let known = names.iter().flat_map(|name| self.rules.registry.named_by(server, name));
+        let mut named = known.chain(self.unknown_channels());
         let may_read = |id: &ChannelRef| audience.reads(&self.rules.of_channel(id));
         if !named.all(|id| may_read(&id)) || self.reads_anothers_direct_messages(may_read) {
             return Err("This call names a private channel, which can be read only from there. It did not run.".into());
@@ -135,6 +136,14 @@ impl Call<'_> {
             return Err(format!("This call did not run. Give {name}, since it could otherwise read private channels."));
         }
         Ok(())
+    }
+
+    /// The ids that it gives of channels which are removed or unregistered. The recipe may still make those private.
+    fn unknown_channels(&self) -> impl Iterator<Item = ChannelRef> {
+        let server = &self.tool.server;
+        let ids = self.addressees().filter(|(name, _)| names_a_channel(name)).flat_map(|(_, value)| texts(value));
+        ids.filter(|id| self.rules.registry.named_by(server, id).is_empty())
+            .map(|id| ChannelRef::new(server.clone(), id))
     }
 
     /// Those of a person whom the host does not know are no less private.

@@ -201,6 +201,18 @@ async fn a_tool_that_names_a_private_channel_in_any_way_is_refused_from_elsewher
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_channel_that_the_recipe_makes_private_cannot_be_read_while_it_is_removed_or_unregistered() {
+    let stage = Stage::with(|agent| agent.audiences.add("staff", "ops*")).await;
+    stage.chat.remove("ops").await;
+    for channel in ["ops", "ops-archive"] {
+        let result = stage.call_in("general", &chats("fetch_history"), json!({ "channelId": channel })).await;
+        assert_says(&result.unwrap_err(), &["names a private channel"]);
+    }
+    stage.call_in("general", &chats("fetch_history"), json!({"channelId": "a-thread"})).await.unwrap();
+    assert_eq!(stage.calls().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_tool_for_direct_messages_that_names_a_person_names_their_channel() {
     let chat = chat_server();
     chat.state().tools = vec![tool("get_dm_history", &["userId"]), tool("get_admin_profile", &["userId"])];
