@@ -166,9 +166,13 @@ mod tests {
         let worker = Worker::start(&directory.path().join("host.db")).unwrap();
         let compiled_again = worker.run(|tables| {
             tables.connection.execute_batch(include_str!("schema.sql"))?;
-            let mut query = tables.connection.prepare("SELECT body FROM state WHERE owner = ? AND key >= ?")?;
-            for key in ["a", "b", "c"] {
-                query.exists(["ada", key])?;
+            let mut query = tables.connection.prepare(
+                "SELECT blobs, body, id, is_read FROM waiting CROSS JOIN messages USING (id)
+                 WHERE waiting.inbox = ? AND waiting.lane = ? AND waiting.queue = ? AND waiting.id > ?
+                 ORDER BY waiting.id",
+            )?;
+            for after in 0..3 {
+                query.exists(("ada", 1, 1, after))?;
             }
             Ok(query.get_status(StatementStatus::RePrepare))
         });
