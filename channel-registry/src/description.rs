@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub(crate) const DM_PREFIX: &str = "DM: ";
 
-/// Values of `metadata.channelType` or `metadata.kind` for a channel with one other person.
+/// Values of `type`, `metadata.channelType` or `metadata.kind` for a channel with one other person.
 const DM_KINDS: [&str; 3] = ["dm", "im", "direct"];
 
 /// The same for a direct channel with several people, or with none, as Telegram's saved messages are.
@@ -111,8 +111,10 @@ fn name_in(label: &str) -> Option<&str> {
 }
 
 fn has_kind(descriptor: &ChannelDescriptor, kinds: &[&str]) -> bool {
-    let mut stated = ["channelType", "kind"].into_iter().filter_map(|key| text(&descriptor.metadata, key));
-    stated.any(|stated| kinds.iter().any(|kind| kind.eq_ignore_ascii_case(stated)))
+    let in_metadata = ["channelType", "kind"].into_iter().filter_map(|key| text(&descriptor.metadata, key));
+    in_metadata
+        .chain([descriptor.kind.as_str()])
+        .any(|stated| kinds.iter().any(|kind| kind.eq_ignore_ascii_case(stated)))
 }
 
 fn member<'a>(object: &'a Option<Value>, key: &str) -> Option<&'a Value> {

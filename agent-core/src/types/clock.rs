@@ -12,7 +12,12 @@ impl Clock {
     /// Starts at the system's time and follows tokio's clock, so that a test can pause and advance it. The default
     /// is the system's clock.
     pub fn following_tokio() -> Self {
-        Self(Some((Timestamp::now(), Instant::now())))
+        Self::following_tokio_from(Timestamp::now())
+    }
+
+    /// As [`following_tokio`](Self::following_tokio), from a time of day that is the same in every run.
+    pub fn following_tokio_from(start: Timestamp) -> Self {
+        Self(Some((start, Instant::now())))
     }
 
     /// The time of day.

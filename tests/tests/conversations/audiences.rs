@@ -338,3 +338,16 @@ async fn an_isolated_channel_posts_only_at_home_and_asks_nobody() {
     stage.call_in("general", &chats("send_dm"), json!({"userId": "u-ben", "content": "Out."})).await.unwrap_err();
     assert_eq!((stage.chat.posts(), stage.calls().len()), (vec!["general: Home.".to_owned()], 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_whose_type_alone_says_that_it_is_direct_is_private() {
+    for kind in ["dm", "im", "group_dm"] {
+        let mut direct = channel("c7");
+        direct["type"] = kind.into();
+        let chat = TestServer::new("chat", [direct]);
+        let world = World::start(&[&chat]).await;
+        chat.say("c7", "a secret").await;
+        world.model.asked().await.say("Kept.").await;
+        assert_omits(&world.next_turn().await.told(), "a secret");
+    }
+}

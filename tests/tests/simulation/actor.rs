@@ -50,7 +50,9 @@ impl<'a> Simulation<'a> {
         log.lines.push(format!("{setup:?} {:?}", agents.each_ref().map(|agent| (agent.routing, agent.locus_rule))));
         let store = TestStore::default();
         let shared = store.clone();
+        let clock = agent_core::Clock::following_tokio_from("2027-01-04T09:00:00Z".parse().unwrap());
         let world = World::with(&[&wires[0].server, &wires[1].server], move |config| {
+            config.clock = clock;
             config.agents = agents.to_vec();
             config.servers.iter_mut().for_each(|server| server.spec.policy = policy(None));
             config.store = Arc::new(shared.clone());
