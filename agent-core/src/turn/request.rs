@@ -63,13 +63,17 @@ impl Asking<'_> {
         let budget = journal.resources.history.budget(&self.role.permissions, framing);
         let is_wake = |id: &_| journal.state.wakes.binary_search(id).is_ok();
         let unseen: Vec<_> = journal.view.unseen_messages().filter(is_wake).collect();
-        let has_lost_rows = tokio::select! {
+        let fitted = tokio::select! {
             biased;
-            has_lost_rows = journal.view.fit(&self.role.summariser, budget) => has_lost_rows,
-            () = journal.outlet.stop.halted() => return Err(Failure::Halted),
+            has_lost_rows = journal.view.fit(&self.role.summariser, budget) => Ok(has_lost_rows),
+            () = journal.outlet.stop.halted() => Err(Failure::Halted),
         };
-        if has_lost_rows {
+        // A stop may come after one cut, while the next waits for its summary.
+        let may_have_lost_rows = !matches!(fitted, Ok(false));
+        if may_have_lost_rows {
             journal.state.unseen.extend(unseen.into_iter().filter(|&id| !journal.view.shows_message(id)));
+        }
+        if fitted? {
             journal.forget_told();
             self.reading.give_context_again(journal);
             journal.announce();

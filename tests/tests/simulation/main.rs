@@ -78,6 +78,13 @@ fn the_promises_hold_under_random_faults() {
     assert!(missing.is_empty() || seeds.count() < 300, "no run came across {missing:?}");
 }
 
+/// This seed stops the host between two cuts of a turn whose message the provider refuses.
+#[test]
+fn a_withheld_message_gets_its_sign_though_a_stop_comes_while_history_is_cut() {
+    let steps: Vec<u64> = (0..STEPS).collect();
+    assert_eq!(run(30_296, &steps).failure.map(|failure| failure.check), None);
+}
+
 #[test]
 fn a_seed_gives_the_same_run_twice() {
     let steps: Vec<u64> = (0..STEPS).collect();
