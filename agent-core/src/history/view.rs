@@ -124,8 +124,9 @@ impl View {
     }
 
     /// Whether a note stands in the place of a message, since the provider refuses it.
-    pub fn withholds_message(&self, id: MessageId) -> bool {
-        self.rows().any(|loaded| loaded.row.message() == Some(id) && loaded.row.visibility == Visibility::Withheld)
+    pub fn withheld_messages(&self) -> impl Iterator<Item = MessageId> {
+        let withheld = self.rows().filter(|loaded| loaded.row.visibility == Visibility::Withheld);
+        withheld.filter_map(|loaded| loaded.row.message())
     }
 
     /// The messages that are withheld, or that no response of this turn has followed yet.

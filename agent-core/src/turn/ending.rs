@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use prose_routing::{Delivery, Ending, Fate, Finished, Form, Opening, Piece, Router, one_line};
 use tokio::time::Instant;
 
-use super::{Broken, Journal, Turn, consent};
+use super::{Broken, Turn, consent};
 use crate::attention::Event;
 use crate::model::Failure;
 use crate::store::Write;
@@ -163,13 +163,13 @@ impl Turn {
 
     /// The wakes that the model could not be shown, or all if a limit or a refusal cut the turn off before any word.
     fn unanswered(&self, result: &Result<End, Broken>) -> Vec<(MessageId, Message)> {
-        let Journal { state, view, .. } = &self.journal;
+        let state = &self.journal.state;
         let has_spoken = state.routing.ledger().iter().any(|piece| matches!(piece.fate, Fate::Attempted(_)));
         let is_mute = matches!(result, Ok(End::CutOff)) && !has_spoken;
         let unanswered = self.reading.own(|waiting| {
             state.wakes.contains(&waiting.id)
                 && waiting.message.calls_for_answer()
-                && (is_mute || state.unseen.contains(&waiting.id) || view.withholds_message(waiting.id))
+                && (is_mute || state.unseen.contains(&waiting.id))
         });
         unanswered.into_iter().map(|waiting| (waiting.id, Message { content: Vec::new(), ..waiting.message })).collect()
     }

@@ -73,6 +73,12 @@ impl Asking<'_> {
         if may_have_lost_rows {
             journal.state.unseen.extend(unseen.into_iter().filter(|&id| !journal.view.shows_message(id)));
         }
+        // Stored with the turn, since a summary may take their rows before a restart.
+        for id in journal.view.withheld_messages() {
+            if journal.state.wakes.contains(&id) && !journal.state.unseen.contains(&id) {
+                journal.state.unseen.push(id);
+            }
+        }
         if fitted? {
             journal.forget_told();
             self.reading.give_context_again(journal);

@@ -78,11 +78,13 @@ fn the_promises_hold_under_random_faults() {
     assert!(missing.is_empty() || seeds.count() < 300, "no run came across {missing:?}");
 }
 
-/// This seed stops the host between two cuts of a turn whose message the provider refuses.
+/// In turn: a stop between two cuts, a summary and then a crash, and a row that another turn withholds.
 #[test]
-fn a_withheld_message_gets_its_sign_though_a_stop_comes_while_history_is_cut() {
+fn a_withheld_message_gets_its_sign_whatever_becomes_of_its_row() {
     let steps: Vec<u64> = (0..STEPS).collect();
-    assert_eq!(run(30_296, &steps).failure.map(|failure| failure.check), None);
+    for seed in [30_296, 53_816, 54_920] {
+        assert_eq!(run(seed, &steps).failure.map(|failure| failure.check), None, "{seed}");
+    }
 }
 
 #[test]

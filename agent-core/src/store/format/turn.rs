@@ -47,7 +47,7 @@ pub(crate) struct TurnState {
     pub under_way: Option<String>,
     /// Whether the round's pieces have been streamed, so that posting them after a restart would say them twice.
     pub has_live_speech: bool,
-    /// The wakes that were cut from its history before the model had been shown them.
+    /// The wakes that the provider refuses, or that were cut before the model had been shown them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unseen: Vec<MessageId>,
     /// Set once no further request is to be made.
