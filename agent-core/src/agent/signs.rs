@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use channel_registry::{ChannelRef, Outcome};
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -156,9 +157,8 @@ async fn send(
         // A sign is a courtesy, and its failure changes nothing.
         let _ = outlet.channels().acknowledge(&to.channel, message_id, intent, Some(emoji.into())).await;
     }
-    for to in to_post {
-        let _ = post_line(&agent, &outlet, &to, sign.line()).await;
-    }
+    // Together, so that a channel that is slow to answer keeps no other from its line.
+    join_all(to_post.iter().map(|to| post_line(&agent, &outlet, to, sign.line()))).await;
 }
 
 /// The messages whose signs the last run of the host could not show.

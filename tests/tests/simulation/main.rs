@@ -78,11 +78,12 @@ fn the_promises_hold_under_random_faults() {
     assert!(missing.is_empty() || seeds.count() < 300, "no run came across {missing:?}");
 }
 
-/// In turn: a stop between two cuts, a summary and then a crash, and a row that another turn withholds.
+/// In turn: a stop between two cuts, a summary and then a crash, a row that another turn withholds, and a line
+/// to another channel that is never answered.
 #[test]
-fn a_withheld_message_gets_its_sign_whatever_becomes_of_its_row() {
+fn a_withheld_message_gets_its_sign_whatever_comes_between() {
     let steps: Vec<u64> = (0..STEPS).collect();
-    for seed in [30_296, 53_816, 54_920] {
+    for seed in [30_296, 53_816, 54_920, 65_117] {
         assert_eq!(run(seed, &steps).failure.map(|failure| failure.check), None, "{seed}");
     }
 }
